@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# The sysroot, the kernel in it, and the tools built with it.
+
+KERNEL ?= 7.3
+export KERNEL
+
+IN := scripts/sysroot run
+NEED := scripts/sysroot need
+CARGO := $(IN) env -C tools cargo
+
+# Paths as seen inside the sysroot and the guests.
+LINUX := /cache/linux-$(KERNEL)
+OUT := build/$(KERNEL)
+
+BUILD_PACKAGES := make gcc gcc-14 libc6-dev bc bison flex pahole python3 xz-utils kmod libssl-dev \
+	libelf-dev libdw-dev rustc rust-src rustfmt bindgen cargo
+GUEST_PACKAGES := qemu-system-x86 busybox-static cpio iproute2 iputils-ping \
+	pciutils procps ibverbs-providers ibverbs-utils rdmacm-utils
+
+.PHONY: sysroot kernel tools
+
+sysroot:
+	@$(NEED) $(BUILD_PACKAGES) $(GUEST_PACKAGES)
+
+kernel: sysroot
+	@$(if $(filter debug,$(KERNEL)),scripts/kernel-debug,scripts/kernel-stock $(KERNEL))
+	@$(IN) scripts/initramfs $(LINUX)
+
+# Builds every program of tools/ into build/cargo/release, which guests have on their PATH.
+tools: sysroot
+	@$(CARGO) build --release --locked --workspace
