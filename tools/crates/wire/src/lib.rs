@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the Soft-RoCE switch and the ConnectX-3 model share: rules that drop, delay or duplicate
+//! chosen MADs, and capture files.
+//!
+//! ```
+//! use wire::{Fate, Faults, Hop, Message};
+//!
+//! let mut faults: Faults = "drop RTU at tunnel from 1 count 1".parse()?;
+//! let rtu = Message::Rtu.blank_mad();
+//! assert_eq!(faults.fate(Hop::tunnel_from(2), &rtu), Fate::Pass);
+//! assert_eq!(faults.fate(Hop::tunnel_from(1), &rtu), Fate::Drop);
+//! assert_eq!(faults.fate(Hop::tunnel_from(1), &rtu), Fate::Pass);
+//! # Ok::<(), wire::ParseError>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod capture;
+mod delay;
+mod fault;
+mod message;
+mod parse;
+
+pub use capture::{Capture, Datagram, Link};
+pub use delay::DelayLine;
+pub use fault::{Fate, Faults, Hop, Place};
+pub use message::{Message, MAD_SIZE};
+pub use parse::{ParseError, SYNTAX};
