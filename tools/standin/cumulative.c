@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A cumulative livepatch, as vendors ship them: it replaces all the others. */
+#include <linux/livepatch.h>
+#include <linux/module.h>
+
+static struct klp_func no_funcs[] = { {} };
+static struct klp_object objects[] = { { .funcs = no_funcs }, {} };
+
+static struct klp_patch patch = {
+	.mod = THIS_MODULE,
+	.objs = objects,
+	.replace = true,
+};
+
+static int __init cumulative_init(void)
+{
+	return klp_enable_patch(&patch);
+}
+module_init(cumulative_init);
+
+static void __exit cumulative_exit(void)
+{
+}
+module_exit(cumulative_exit);
+
+MODULE_DESCRIPTION("An empty cumulative livepatch for testing mlx4_cm_pv");
+MODULE_LICENSE("GPL");
+MODULE_INFO(livepatch, "Y");

@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Passes MADs from user space to mlx4_ib's CM entry points, with no card. For
+ * test guests only: it calls them through pointers, so it needs ibt=off.
+ */
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/sched/signal.h>
+#include <linux/tick.h>
+#include <linux/uaccess.h>
+
+#include "standin.h"
+
+static struct standin_device devices[STANDIN_DEVICES];
+
+struct standin_job {
+	struct kthread_work work;
+	struct standin_device *device;
+	struct standin_call call;
+};
+
+/* mlx4_ib calls the handlers on a master only. */
+static int check_master(struct standin_device *device)
+{
+	if (!device->ib)
+		return -ENODEV;
+	return device->mlx4 && mlx4_is_master(device->mlx4->dev) ? 0 : -EOPNOTSUPP;
+}
+
+static int null_handler(struct ib_device *ib, int port, int function, struct ib_mad *mad)
+{
+	return 0;
+}
+
+static void make_call(struct kthread_work *work)
+{
+	struct standin_job *job = container_of(work, struct standin_job, work);
+	struct standin_hooks hooks = job->device->hooks;
+	struct ib_device *ib = job->device->ib;
+	struct standin_call *call = &job->call;
+	struct ib_mad *mad = (struct ib_mad *)call->mad;
+	u64 start;
+
+	if (call->operation == STANDIN_DEMUX || call->operation == STANDIN_DEMUX_ROCE) {
+		int *function = call->operation == STANDIN_DEMUX ? &call->function : NULL;
+
+		start = ktime_get_ns();
+		call->status = hooks.demux(ib, call->port, function, mad);
+	} else {
+		if (call->operation == STANDIN_NULL)
+			hooks.multiplex = null_handler;
+		OPTIMIZER_HIDE_VAR(hooks.multiplex);
+		start = ktime_get_ns();
+		call->status = hooks.multiplex(ib, call->port, call->function, mad);
+	}
+	call->nanoseconds = ktime_get_ns() - start;
+}
+
+static int run_job(struct standin_job *job, bool stalled)
+{
+	if (job->call.operation > STANDIN_NULL ||
+	    job->call.port < 1 || job->call.port > MLX4_MAX_PORTS)
+		return -EINVAL;
+	if (stalled)
+		return standin_run_stalled(&job->work);
+	make_call(&job->work);
+	return 0;
+}
+
+static int run_batch(struct standin_batch __user *argument)
+{
+	struct standin_call __user *calls;
+	struct standin_batch batch;
+	struct standin_job job;
+	int err;
+
+	if (copy_from_user(&batch, argument, sizeof(batch)))
+		return -EFAULT;
+	if (batch.device >= STANDIN_DEVICES)
+		return -ENODEV;
+	calls = u64_to_user_ptr(batch.calls);
+	job.device = &devices[batch.device];
+	kthread_init_work(&job.work, make_call);
+
+	guard(rwsem_read)(&job.device->lock);
+	err = check_master(job.device);
+	if (err)
+		return err;
+	for (u64 i = 0; i < batch.count; i++) {
+		if (copy_from_user(&job.call, &calls[i], sizeof(job.call)))
+			return -EFAULT;
+		err = run_job(&job, batch.stalled);
+		if (err)
+			return err;
+		if (copy_to_user(&calls[i], &job.call, sizeof(job.call)))
+			return -EFAULT;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+	}
+	return 0;
+}
+
+static int access_guid(struct mlx4_ib_sriov *sriov, struct standin_control *control)
+{
+	__be64 *guid;
+
+	if (control->port < 1 || control->port > MLX4_MAX_PORTS ||
+	    control->index >= ARRAY_SIZE(sriov->demux[0].guid_cache))
+		return -EINVAL;
+	guid = &sriov->demux[control->port - 1].guid_cache[control->index];
+	if (control->command == STANDIN_SET_GUID)
+		WRITE_ONCE(*guid, cpu_to_be64(control->value));
+	control->value = be64_to_cpu(READ_ONCE(*guid));
+	return 0;
+}
+
+static int control_master(struct standin_device *device, struct standin_control *control)
+{
+	struct mlx4_ib_sriov *sriov;
+	int err;
+
+	guard(rwsem_read)(&device->lock);
+	err = check_master(device);
+	if (err)
+		return err;
+	sriov = &device->mlx4->sriov;
+
+	switch (control->command) {
+	case STANDIN_GET_NUM_VFS:
+		control->value = device->mlx4->dev->persist->num_vfs;
+		return 0;
+	case STANDIN_SET_GUID:
+	case STANDIN_GET_GUID:
+		return access_guid(sriov, control);
+	case STANDIN_SET_PV_ID_NEXT:
+		WRITE_ONCE(sriov->pv_id_next, control->value);
+		return 0;
+	case STANDIN_SLAVE_SHUTDOWN:
+		standin_raise(device, MLX4_DEV_EVENT_SLAVE_SHUTDOWN, control->index);
+		return 0;
+	case STANDIN_SLAVE_INIT:
+		standin_raise(device, MLX4_DEV_EVENT_SLAVE_INIT, control->index);
+		return 0;
+	case STANDIN_COUNT_C_ENTRIES:
+		scoped_guard(spinlock, &sriov->id_map_lock)
+			control->value = list_count_nodes(&sriov->cm_list);
+		return 0;
+	default:
+		return -EINVAL;
+	}
+}
+
+static int run_control(struct standin_control __user *argument)
+{
+	struct standin_control control;
+	struct standin_device *device;
+	int err;
+
+	if (copy_from_user(&control, argument, sizeof(control)))
+		return -EFAULT;
+	if (control.device >= STANDIN_DEVICES)
+		return -ENODEV;
+	device = &devices[control.device];
+
+	switch (control.command) {
+	case STANDIN_PROBE:
+		return standin_probe(device, control.device, control.index, control.value);
+	case STANDIN_REMOVE:
+		return standin_remove(device);
+	case STANDIN_STALL:
+		return standin_stall();
+	case STANDIN_RESUME:
+		return standin_resume();
+	default:
+		err = control_master(device, &control);
+		if (!err && copy_to_user(argument, &control, sizeof(control)))
+			err = -EFAULT;
+		return err;
+	}
+}
+
+static int read_clock(struct standin_clock __user *argument)
+{
+	struct standin_clock clock = {
+		.now_ns = ktime_get_ns(),
+		.idle_us = get_cpu_idle_time_us(0, NULL),
+	};
+
+	return copy_to_user(argument, &clock, sizeof(clock)) ? -EFAULT : 0;
+}
+
+static long standin_ioctl(struct file *file, unsigned int request, unsigned long argument)
+{
+	switch (request) {
+	case STANDIN_IOC_CONTROL:
+		return run_control((void __user *)argument);
+	case STANDIN_IOC_BATCH:
+		return run_batch((void __user *)argument);
+	case STANDIN_IOC_CLOCK:
+		return read_clock((void __user *)argument);
+	default:
+		return -ENOTTY;
+	}
+}
+
+static const struct file_operations standin_fops = {
+	.owner = THIS_MODULE,
+	.unlocked_ioctl = standin_ioctl,
+};
+
+static struct miscdevice standin_misc = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = KBUILD_MODNAME,
+	.fops = &standin_fops,
+};
+
+static int __init standin_init(void)
+{
+	for (int i = 0; i < STANDIN_DEVICES; i++)
+		init_rwsem(&devices[i].lock);
+	return misc_register(&standin_misc);
+}
+module_init(standin_init);
+
+static void __exit standin_exit(void)
+{
+	misc_deregister(&standin_misc);
+	standin_resume();
+	for (int i = 0; i < STANDIN_DEVICES; i++)
+		standin_remove(&devices[i]);
+}
+module_exit(standin_exit);
+
+MODULE_DESCRIPTION("Stand-in mlx4 devices for testing CM paravirtualization");
+MODULE_LICENSE("GPL");

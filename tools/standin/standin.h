@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef STANDIN_H
+#define STANDIN_H
+
+#include <linux/kthread.h>
+#include <linux/mlx4/driver.h>
+
+#include "infiniband/hw/mlx4/mlx4_ib.h"
+#include "uapi.h"
+
+/* cm.c's entry points. A call lands in the livepatch while one is enabled. */
+struct standin_hooks {
+	typeof(mlx4_ib_multiplex_cm_handler) *multiplex;
+	typeof(mlx4_ib_demux_cm_handler) *demux;
+	typeof(mlx4_ib_cm_paravirt_init) *init;
+	typeof(mlx4_ib_cm_paravirt_clean) *clean;
+};
+
+struct standin_device {
+	/* Held for writing to probe and remove, and for reading to use. */
+	struct rw_semaphore lock;
+	/* NULL while the slot is free. */
+	struct ib_device *ib;
+	/* The rest is unset for another vendor's device. */
+	struct mlx4_ib_dev *mlx4;
+	struct module *driver;
+	struct standin_hooks hooks;
+};
+
+int standin_probe(struct standin_device *device, u32 index, u32 kind, u64 num_vfs);
+int standin_remove(struct standin_device *device);
+void standin_raise(struct standin_device *device, enum mlx4_dev_event event, int function);
+
+int standin_stall(void);
+int standin_resume(void);
+int standin_run_stalled(struct kthread_work *work);
+
+#endif
