@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs sequences of CM messages against the core, the module or the C code.
+//!
+//! `Documentation/scenarios.rst` describes the files.
+
+pub mod mad;
+pub mod parse;
+pub mod play;
+pub mod script;

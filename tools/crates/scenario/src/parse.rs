@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads a scenario file.
+
+mod keys;
+mod text;
+mod time;
+
+use crate::mad::Message;
+use crate::script::{Action, Line, Outcome, Scenario, Sending, Server, Value, Way};
+use keys::Keys;
+use std::collections::HashMap;
+use std::fmt;
+
+/// A mistake in a file.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Error {
+    pub line: usize,
+    pub cause: String,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.cause)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The result of reading part of a line; the caller knows which line.
+type Parsed<T> = Result<T, String>;
+
+const MAX_STEPS: u64 = 1_000_000;
+
+pub fn parse(file: &[u8]) -> Result<Vec<Scenario>, Error> {
+    let mut scenarios: Vec<Scenario> = Vec::new();
+    let mut headings = HashMap::new();
+
+    for (number, text) in (1..).zip(text::decode(file).lines()) {
+        let at = |cause| Error {
+            line: number,
+            cause,
+        };
+        let spaced = text::without_comment(text).replace("->", " -> ");
+        let words: Vec<&str> = spaced.split_whitespace().collect();
+        let Some((first, rest)) = words.split_first() else {
+            continue;
+        };
+
+        if first.eq_ignore_ascii_case("scenario") {
+            let name = name(rest).map_err(at)?;
+            if let Some(earlier) = headings.insert(name.clone(), number) {
+                return Err(at(format!("line {earlier} already has the name '{name}'")));
+            }
+            scenarios.push(Scenario {
+                name,
+                fresh: false,
+                lines: Vec::new(),
+            });
+        } else if let Some(scenario) = scenarios.last_mut() {
+            if first.eq_ignore_ascii_case("fresh") {
+                nothing_after("fresh", rest).map_err(at)?;
+                scenario.fresh = true;
+            } else {
+                scenario.lines.push(line(number, first, rest).map_err(at)?);
+            }
+        } else {
+            return Err(at(format!("expected 'scenario NAME', found {first:?}")));
+        }
+    }
+
+    if scenarios.is_empty() {
+        return Err(Error {
+            line: 1,
+            cause: "the file has no 'scenario NAME' line".into(),
+        });
+    }
+    for scenario in &scenarios {
+        check(scenario, headings[&scenario.name])?;
+    }
+    Ok(scenarios)
+}
+
+fn name(words: &[&str]) -> Parsed<String> {
+    match words {
+        [name] if !name.contains(char::is_control) => Ok(name.to_string()),
+        _ => Err("a scenario's name is one word, such as lost-rtu".into()),
+    }
+}
+
+fn nothing_after(word: &str, rest: &[&str]) -> Parsed<()> {
+    match rest.first() {
+        Some(extra) => Err(format!("nothing may follow '{word}', found {extra:?}")),
+        None => Ok(()),
+    }
+}
+
+fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
+    const VERBS: &str = "out, in, in-roce, reset, attach or detach";
+
+    let (start, interval, count) = time::schedule(time)?;
+    let Some((verb, rest)) = words.split_first() else {
+        return Err(format!("the time must be followed by {VERBS}"));
+    };
+    let action = match verb.to_ascii_lowercase().as_str() {
+        way @ ("out" | "in" | "in-roce") => exchange(way, rest)?,
+        "reset" => {
+            let mut keys = Keys::new(rest)?;
+            let function = keys.function("vf")?.ok_or("reset needs vf=N")?;
+            keys.finish("reset")?;
+            Action::Reset { function }
+        }
+        verb @ ("attach" | "detach") if count > 1 => return Err(format!("{verb} cannot repeat")),
+        "attach" => nothing_after("attach", rest).map(|()| Action::Switch(Server::Module))?,
+        "detach" => nothing_after("detach", rest).map(|()| Action::Switch(Server::CCode))?,
+        _ => return Err(format!("expected {VERBS}, found {verb:?}")),
+    };
+    Ok(Line {
+        number,
+        text: format!("{time} {}", words.join(" ")),
+        start,
+        interval,
+        count,
+        action,
+    })
+}
+
+fn exchange(way: &str, words: &[&str]) -> Parsed<Action> {
+    let Some(arrow) = words.iter().position(|&word| word == "->") else {
+        return Err("the result is missing; end the line with -> pass, -> drop or -> any".into());
+    };
+    let sending = sending(way, &words[..arrow])?;
+    let outcome = outcome(&sending, &words[arrow + 1..])?;
+    Ok(Action::Send(sending, outcome))
+}
+
+fn sending(way_name: &str, words: &[&str]) -> Parsed<Sending> {
+    let message = message(words.first().unwrap_or(&""))?;
+    let mut keys = Keys::new(&words[1..])?;
+    let way = match way_name {
+        "out" => Way::Out {
+            function: keys.function("vf")?.ok_or("out needs its sender, vf=N")?,
+        },
+        "in" => Way::In {
+            grh: keys.function("grh")?.unwrap_or(0),
+        },
+        _ => Way::InRoce,
+    };
+    let sending = Sending {
+        way,
+        message,
+        port: keys.byte("port", 1, 2)?.unwrap_or(1),
+        fill: keys.byte("fill", 0, u8::MAX)?.unwrap_or(0),
+        to: match message {
+            Message::Req => keys.byte("to", 0, u8::MAX)?,
+            _ => None,
+        },
+        fields: keys.fields(message)?,
+    };
+    keys.finish(&format!("'{way_name} {message}'"))?;
+    Ok(sending)
+}
+
+fn message(word: &str) -> Parsed<Message> {
+    let named = Message::KNOWN
+        .iter()
+        .find(|row| word.eq_ignore_ascii_case(row.2));
+    let numbered = || keys::number(word)?.try_into().ok();
+    named
+        .map(|row| row.0)
+        .or_else(|| numbered().map(Message::from_attribute))
+        .ok_or_else(|| {
+            let names = Message::KNOWN.map(|row| row.2).join(", ");
+            format!("expected a message ({names}) or an attribute id, found {word:?}")
+        })
+}
+
+fn outcome(sending: &Sending, words: &[&str]) -> Parsed<Outcome> {
+    let (verdict, rest) = words.split_first().unwrap_or((&"", &[]));
+    match verdict.to_ascii_lowercase().as_str() {
+        "drop" => nothing_after("drop", rest).map(|()| Outcome::Drop),
+        "any" => nothing_after("any", rest).map(|()| Outcome::Any),
+        "pass" => {
+            let mut keys = Keys::new(rest)?;
+            let function = match sending.way {
+                Way::In { .. } if !keys.wildcard("vf") => keys.function("vf")?,
+                _ => None,
+            };
+            let fields = keys.results(sending.message)?;
+            keys.finish("this line's result")?;
+            Ok(Outcome::Pass { function, fields })
+        }
+        _ => Err(format!(
+            "expected pass, drop or any after ->, found {verdict:?}"
+        )),
+    }
+}
+
+/// Finds the mistakes that no one line shows.
+fn check(scenario: &Scenario, heading: usize) -> Result<(), Error> {
+    let fail = |line, cause| Err(Error { line, cause });
+    let mut lines: Vec<&Line> = scenario.lines.iter().collect();
+    let (mut bound, mut server, mut steps) = (Vec::new(), None, 0);
+
+    if !(lines.iter()).any(|line| matches!(line.action, Action::Send(..))) {
+        return fail(heading, format!("'{}' sends no message", scenario.name));
+    }
+    lines.sort_by_key(|line| line.start);
+    for line in lines {
+        steps += u64::from(line.count);
+        if steps > MAX_STEPS {
+            let cause = format!("a scenario may have at most {MAX_STEPS} steps");
+            return fail(line.number, cause);
+        }
+        match &line.action {
+            Action::Switch(next) if server.replace(*next) == Some(*next) => {
+                return fail(line.number, "attach and detach must alternate".into());
+            }
+            Action::Send(sending, outcome) => {
+                for (_, value) in &sending.fields {
+                    if let (Value::Wire(letter), false) = (value, bound.contains(value)) {
+                        let cause = format!("{letter} is sent before any result has named it");
+                        return fail(line.number, cause);
+                    }
+                }
+                if let Outcome::Pass { fields, .. } = outcome {
+                    for &(_, value) in fields {
+                        if matches!(value, Value::Wire(_)) && !bound.contains(&value) {
+                            bound.push(value);
+                        }
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A scenario, once it has been read.
+
+use crate::mad::{Field, Message};
+use std::time::Duration;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scenario {
+    pub name: String,
+    /// Asks for a device whose C code hands out wire id 0 first.
+    pub fresh: bool,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Line {
+    pub number: usize,
+    /// The line as written, less its comment and spare blanks.
+    pub text: String,
+    pub start: Duration,
+    pub interval: Duration,
+    pub count: u32,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    Send(Sending, Outcome),
+    Reset { function: u8 },
+    Switch(Server),
+}
+
+/// The code that handles the MADs in a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Server {
+    CCode,
+    Module,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    Out {
+        function: u8,
+    },
+    /// From InfiniBand, where the caller has already picked the function `grh`.
+    In {
+        grh: u8,
+    },
+    InRoce,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sending {
+    pub way: Way,
+    pub port: u8,
+    pub message: Message,
+    pub fill: u8,
+    /// The function whose port GID a REQ names.
+    pub to: Option<u8>,
+    pub fields: Vec<(Field, Value)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value {
+    Number(u64),
+    /// The wire id that this letter is bound to.
+    Wire(char),
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    Pass {
+        function: Option<u8>,
+        fields: Vec<(Field, Value)>,
+    },
+    Drop,
+    Any,
+}
+
+impl Scenario {
+    /// Each time that a line runs, in order. Lines with the same time keep the file's order.
+    pub fn steps(&self) -> Vec<(Duration, &Line)> {
+        let mut steps = Vec::new();
+        for line in &self.lines {
+            steps.extend((0..line.count).map(|n| (line.start + line.interval * n, line)));
+        }
+        steps.sort_by_key(|&(time, _)| time);
+        steps
+    }
+
+    /// Its `attach` and `detach` lines, in order.
+    pub fn switches(&self) -> Vec<(Duration, Server)> {
+        let switch = |line: &Line| match line.action {
+            Action::Switch(server) => Some((line.start, server)),
+            _ => None,
+        };
+        let mut switches: Vec<_> = self.lines.iter().filter_map(switch).collect();
+        switches.sort_by_key(|&(time, _)| time);
+        switches
+    }
+}
+
+/// The CA GUID that a scenario calls `G1`, `G2` and so on.
+pub fn peer_guid(n: u8) -> u64 {
+    0x0002_c903_00aa_0000 | u64::from(n)
+}
+
+/// The node GUID of a function, which a scenario calls `N1`, `N2` and so on.
+pub fn node_guid(function: u8) -> u64 {
+    0x0014_0500_00bb_0000 | u64::from(function)
+}
