@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `load` and `unload`, with scripts in place of kmod's programs.
+
+use std::fs;
+
+use crate::mock::{contains, Mock, CM_PV, MODULE, PATCH};
+
+/// Brings back the files that `loadable` put aside.
+const INSERT: &str = "mv module sys/module/mlx4_cm_pv; mv patch sys/kernel/livepatch/mlx4_cm_pv";
+
+fn log(message: &str) -> String {
+    format!("echo '6,2,0,-;mlx4_cm_pv: {message}' >>dev/kmsg\n")
+}
+
+fn loadable() -> Mock {
+    let mock = Mock::attached();
+    fs::rename(mock.path(MODULE), mock.path("module")).unwrap();
+    fs::rename(mock.path(PATCH), mock.path("patch")).unwrap();
+    mock
+}
+
+#[test]
+fn load_passes_parameters_and_reports_the_takeover() {
+    let mock = loadable();
+    let attached = log("mlx4_0: attached, took over 3 entries");
+    let chatter = log("mlx4_0: function 1: made 0x0000000a -> 0x1234abcd (req_sent)");
+    mock.program("modprobe", &(attached + &chatter + INSERT));
+    assert_eq!(
+        mock.run("load quota=5 debug=1").success(),
+        "mlx4_0: attached, took over 3 entries\nmlx4_0: served by the module\n"
+    );
+    assert_eq!(mock.get("calls"), "modprobe mlx4_cm_pv quota=5 debug=1");
+}
+
+#[test]
+fn load_from_a_file_brings_its_dependencies() {
+    let mock = loadable();
+    mock.program("modprobe", "");
+    mock.program("insmod", INSERT);
+    mock.run("load --module my.ko")
+        .refusal("no module at my.ko");
+    mock.put("my.ko", "");
+    let status = mock.run("load --json --module my.ko").json();
+    assert_eq!(status["devices"][0]["state"], "attached");
+    contains(&mock.get("calls"), "--all mlx4_core ib_core\ninsmod /");
+}
+
+#[test]
+fn load_twice_changes_nothing() {
+    let mock = Mock::attached();
+    contains(&mock.run("load").success(), "served by the module");
+    mock.run("load quota=5").refusal("change its parameters in");
+}
+
+#[test]
+fn load_replaces_a_disabled_module() {
+    let mock = Mock::attached();
+    fs::rename(mock.path(PATCH), mock.path("patch")).unwrap();
+    mock.program("rmmod", "mv sys/module/mlx4_cm_pv module");
+    mock.program("modprobe", INSERT);
+    mock.run("load").success();
+    assert_eq!(mock.get("calls"), "rmmod mlx4_cm_pv\nmodprobe mlx4_cm_pv");
+}
+
+#[test]
+fn load_fails_if_a_device_stays_with_the_c_code() {
+    let mock = Mock::attached();
+    mock.put(&format!("{CM_PV}/state"), "out-of-memory");
+    let ended = mock.run("load");
+    ended.refusal("could not take over");
+    contains(&ended.stdout, "memory ran out");
+}
+
+#[test]
+fn a_refused_load_says_what_to_do() {
+    for (script, words) in [
+        ("echo Key was rejected by service >&2", "Secure Boot"),
+        ("echo Module x not found in directory y >&2", "dkms status"),
+        (&log("mlx4_ib is not the build"), "mlx4_ib is not the build"),
+        ("", "see dmesg"),
+    ] {
+        let mock = Mock::bare();
+        mock.program("modprobe", &format!("{script}\nexit 1"));
+        mock.run("load").refusal(words);
+    }
+    Mock::bare().run("load").refusal("install kmod");
+}
+
+#[test]
+fn a_stuck_transition_names_only_the_tasks_that_lag() {
+    let mock = Mock::attached();
+    for (task, name, state) in [("7/task/7", "old", "0"), ("40/task/42", "new", "1")] {
+        mock.put(&format!("proc/{task}/comm"), name);
+        mock.put(&format!("proc/{task}/patch_state"), state);
+    }
+    mock.put(
+        "proc/7/task/7/stack",
+        "[<0>] msleep+0x1/0x2\n[<0>] mlx4_ib_demux_cm_handler+0x3/0x4 [mlx4_ib]",
+    );
+    mock.patch(1, 1);
+    for (verb, task, enabled) in [
+        ("load", "old (pid 7) in mlx4_ib_demux_cm_handler", "1"),
+        ("unload", "new (pid 42)", "0"),
+        ("load", "old (pid 7) in mlx4_ib_demux_cm_handler", "1"),
+    ] {
+        let ended = mock.run(&format!("{verb} --timeout 0"));
+        assert_eq!(ended.code, 1);
+        contains(&ended.stderr, &format!("held up by:\n  {task}\nRun"));
+        assert_eq!(mock.get(&format!("{PATCH}/enabled")), enabled);
+    }
+}
+
+#[test]
+fn unload_disables_and_then_removes() {
+    let mock = Mock::attached();
+    mock.program("rmmod", &format!("cp {PATCH}/enabled seen; rm -r {MODULE}"));
+    contains(&mock.run("unload").success(), "the C code serves");
+    assert_eq!(mock.get("seen"), "0");
+    assert_eq!(mock.run("unload --json").json()["unloaded"], false);
+    assert_eq!(mock.get("calls"), "rmmod mlx4_cm_pv");
+}
+
+#[test]
+fn unload_fails_if_entries_were_lost() {
+    let mock = Mock::attached();
+    let line = "mlx4_0: the C code could not take back 2 entries";
+    mock.program("rmmod", &log(line));
+    let ended = mock.run("unload");
+    ended.refusal("entries were lost");
+    contains(&ended.stdout, line);
+}
+
+#[test]
+fn unload_explains_a_module_in_use() {
+    let mock = Mock::attached();
+    mock.put(&format!("{MODULE}/refcnt"), "1");
+    mock.run("unload").refusal("close its debugfs file");
+}

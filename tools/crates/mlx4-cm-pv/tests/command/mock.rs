@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A directory that looks like a host's root.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use serde_json::Value;
+
+pub const CM_PV: &str = "sys/class/infiniband/mlx4_0/cm_pv";
+pub const MODULE: &str = "sys/module/mlx4_cm_pv";
+pub const PATCH: &str = "sys/kernel/livepatch/mlx4_cm_pv";
+pub const ENTRIES: &str = "sys/kernel/debug/mlx4_cm_pv/entries";
+
+const STATISTICS: [(&str, &str); 3] = [
+    (
+        "entries",
+        "req_sent rep_rcvd mra_sent rep_sent presumed established closing sidr inherited total peak",
+    ),
+    (
+        "counters",
+        "multiplexed demuxed evicted expired reset flushed",
+    ),
+    (
+        "drops",
+        "malformed unknown_id unknown_gid over_quota no_memory",
+    ),
+];
+
+pub struct Mock(PathBuf);
+
+pub struct Ended {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Mock {
+    /// A host with one card of two VFs, another vendor's card, and no module.
+    pub fn bare() -> Self {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+        let name = format!("mock-{}-{serial}", std::process::id());
+        let mock = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
+        mock.put("sys/module/mlx4_ib/refcnt", "0");
+        mock.put("dev/kmsg", "6,1,0,-;mlx4_cm_pv: an old line");
+        mock.card("mlx4_0", "0000:03:00", "mlx4_core");
+        mock.card("mlx5_0", "0000:04:00", "mlx5_core");
+        mock
+    }
+
+    /// The same with the module attached, and three entries for function 1.
+    pub fn attached() -> Self {
+        let mock = Self::bare();
+        mock.put(&format!("{MODULE}/version"), env!("CARGO_PKG_VERSION"));
+        mock.put(&format!("{MODULE}/refcnt"), "0");
+        for (name, value) in [("quota", "65536"), ("min_hold", "30"), ("debug", "N")] {
+            mock.put(&format!("{MODULE}/parameters/{name}"), value);
+        }
+        mock.patch(1, 0);
+        mock.put(&format!("{CM_PV}/state"), "attached");
+        mock.put(&format!("{CM_PV}/requests"), "4");
+        mock.zero_statistics(CM_PV);
+        for number in 0..3 {
+            let function = format!("{CM_PV}/functions/{number}");
+            mock.zero_statistics(&function);
+            mock.put(&format!("{function}/quota"), "65536");
+            mock.put(&format!("{function}/flush"), "");
+        }
+        for owner in [CM_PV.to_owned(), format!("{CM_PV}/functions/1")] {
+            for (file, value) in [
+                ("entries/established", "2"),
+                ("entries/closing", "1"),
+                ("entries/total", "3"),
+                ("entries/peak", "9"),
+                ("counters/multiplexed", "21"),
+                ("counters/demuxed", "13"),
+                ("counters/expired", "6"),
+                ("drops/over_quota", "7"),
+            ] {
+                mock.put(&format!("{owner}/{file}"), value);
+            }
+        }
+        mock.put(&format!("{CM_PV}/drops/unknown_id"), "5");
+        mock
+    }
+
+    pub fn card(&self, name: &str, slot: &str, driver: &str) {
+        let pf = format!("sys/devices/{slot}.0");
+        self.link(&format!("sys/class/infiniband/{name}/device"), &pf);
+        self.link(&format!("{pf}/subsystem"), "sys/bus/pci");
+        self.link(&format!("{pf}/driver"), &format!("sys/drivers/{driver}"));
+        self.link(&format!("{pf}/virtfn0"), &format!("sys/devices/{slot}.1"));
+        self.link(&format!("{pf}/virtfn1"), &format!("sys/devices/{slot}.2"));
+    }
+
+    pub fn patch(&self, enabled: u8, transition: u8) {
+        self.put(&format!("{PATCH}/enabled"), &enabled.to_string());
+        self.put(&format!("{PATCH}/transition"), &transition.to_string());
+    }
+
+    fn zero_statistics(&self, owner: &str) {
+        for (directory, names) in STATISTICS {
+            for name in names.split(' ') {
+                self.put(&format!("{owner}/{directory}/{name}"), "0");
+            }
+        }
+    }
+
+    pub fn path(&self, relative: &str) -> PathBuf {
+        self.0.join(relative)
+    }
+
+    fn prepare(&self, relative: &str) -> PathBuf {
+        let path = self.path(relative);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        path
+    }
+
+    pub fn put(&self, relative: &str, value: &str) {
+        fs::write(self.prepare(relative), format!("{value}\n")).unwrap();
+    }
+
+    pub fn get(&self, relative: &str) -> String {
+        let text = fs::read_to_string(self.path(relative)).unwrap();
+        text.trim().to_owned()
+    }
+
+    pub fn remove(&self, relative: &str) {
+        fs::remove_dir_all(self.path(relative)).unwrap();
+    }
+
+    fn link(&self, relative: &str, target: &str) {
+        symlink(self.path(target), self.prepare(relative)).unwrap();
+    }
+
+    /// Supplies one of kmod's programs, which notes its arguments in `calls` and runs `script`.
+    pub fn program(&self, name: &str, script: &str) {
+        let source = format!("sbin/{name}.sh");
+        self.put(
+            &source,
+            &format!("#!/bin/sh\necho {name} \"$@\" >>calls\n{script}"),
+        );
+        // Were it written here, another test's child could inherit it open, and exec would fail.
+        let mut install = Command::new("install");
+        install.args([self.path(&source), self.path(&format!("sbin/{name}"))]);
+        assert!(install.status().unwrap().success());
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_mlx4-cm-pv"));
+        command.current_dir(&self.0).arg("--root").arg(&self.0);
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn run(&self, arguments: &str) -> Ended {
+        feed(&mut self.command(arguments), "")
+    }
+}
+
+impl Drop for Mock {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+pub fn feed(command: &mut Command, input: &str) -> Ended {
+    command.stdin(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let spawned = command.spawn();
+    let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let mut stdin = child.stdin.take().unwrap();
+    stdin.write_all(input.as_bytes()).unwrap();
+    drop(stdin);
+    let output = child.wait_with_output().unwrap();
+    Ended {
+        code: output.status.code().unwrap(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8(output.stderr).unwrap(),
+    }
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn success(self) -> String {
+        assert_eq!(self.code, 0, "{}{}", self.stdout, self.stderr);
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn json(self) -> Value {
+        serde_json::from_str(&self.success()).unwrap()
+    }
+
+    /// Asserts a failure with one line that has `words` in it.
+    #[track_caller]
+    pub fn refusal(&self, words: &str) {
+        assert_eq!(self.code, 1, "{}", self.stderr);
+        assert_eq!(self.stderr.lines().count(), 1, "{}", self.stderr);
+        contains(&self.stderr, words);
+    }
+}
+
+#[track_caller]
+pub fn contains(text: &str, words: &str) {
+    assert!(text.contains(words), "{words:?} is not in:\n{text}");
+}
