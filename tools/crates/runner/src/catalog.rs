@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Finds the selftests, and reads from their opening comments how each wants to be run.
+
+use std::{fs, os::unix::fs::PermissionsExt, time::Duration};
+
+use anyhow::{bail, ensure, Context, Result};
+
+pub const DIRECTORY: &str = "tools/testing/selftests/mlx4_cm_pv";
+pub const SUITES: [&str; 3] = ["test", "long", "debug"];
+
+#[derive(Debug, PartialEq)]
+pub struct Test {
+    pub file: String,
+    pub suites: Vec<String>,
+    /// Options for `scripts/vm`, or `None` for a test that runs in the sysroot.
+    pub guest: Option<Vec<String>>,
+    /// In the host's time, whatever the guest's clock does.
+    pub timeout: Duration,
+}
+
+impl Test {
+    fn parse(file: &str, text: &str, default_timeout: Duration) -> Result<Self> {
+        let field = |key: &str| -> Option<Vec<String>> {
+            text.lines()
+                .map_while(|line| line.strip_prefix('#'))
+                .find_map(|line| line.trim_start().strip_prefix(key))
+                .map(|value| value.split_whitespace().map(String::from).collect())
+        };
+        let suites = field("suite:").unwrap_or_default();
+        ensure!(
+            !suites.is_empty() && suites.iter().all(|suite| SUITES.contains(&suite.as_str())),
+            "its opening comment needs '# suite:' with some of {SUITES:?}"
+        );
+        let guest = match field("guest:") {
+            Some(words) if words == ["none"] => None,
+            Some(words) if words == ["default"] => Some(Vec::new()),
+            Some(words) if words.first().is_some_and(|word| word.starts_with("--")) => Some(words),
+            _ => bail!("its opening comment needs '# guest:' with none, default or vm's options"),
+        };
+        let timeout = match field("timeout:") {
+            Some(words) => seconds(&words.join(" "))?,
+            None => default_timeout,
+        };
+        Ok(Self {
+            file: file.into(),
+            suites,
+            guest,
+            timeout,
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        short_name(&self.file)
+    }
+
+    pub fn path(&self) -> String {
+        format!("{DIRECTORY}/{}", self.file)
+    }
+}
+
+/// `quota`, given that or `test_quota.sh`.
+pub fn short_name(file: &str) -> &str {
+    let name = file.strip_prefix("test_").unwrap_or(file);
+    name.strip_suffix(".sh").unwrap_or(name)
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    let seconds = text.parse();
+    let seconds =
+        seconds.with_context(|| format!("timeout '{text}' is not a number of seconds"))?;
+    Ok(Duration::from_secs(seconds))
+}
+
+pub fn discover() -> Result<Vec<Test>> {
+    let settings = fs::read_to_string(format!("{DIRECTORY}/settings"))
+        .with_context(|| format!("cannot read {DIRECTORY}/settings; run this from the top"))?;
+    let timeout = settings
+        .lines()
+        .find_map(|line| line.strip_prefix("timeout="));
+    let timeout = seconds(timeout.context("settings has no timeout")?)?;
+
+    let mut tests = Vec::new();
+    for entry in fs::read_dir(DIRECTORY)? {
+        let entry = entry?;
+        let file = entry.file_name().to_string_lossy().into_owned();
+        if file.starts_with("test_") && file.ends_with(".sh") {
+            let mode = entry.metadata()?.permissions().mode();
+            ensure!(mode & 0o100 != 0, "{file} is not executable");
+            let text = fs::read_to_string(entry.path())?;
+            tests.push(Test::parse(&file, &text, timeout).context(file)?);
+        }
+    }
+    tests.sort_by(|a, b| a.file.cmp(&b.file));
+    Ok(tests)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Result<Test> {
+        Test::parse("test_x.sh", text, Duration::from_secs(600))
+    }
+
+    #[test]
+    fn reads_the_opening_comment() {
+        let test = parse("#!/bin/bash\n# suite: test debug\n# guest: --cpus 2\n# timeout: 9\n");
+        let test = test.unwrap();
+        assert_eq!(test.name(), "x");
+        assert_eq!(test.suites, ["test", "debug"]);
+        assert_eq!(test.guest.unwrap(), ["--cpus", "2"]);
+        assert_eq!(test.timeout.as_secs(), 9);
+        assert_eq!(parse("# suite: long\n# guest: none").unwrap().guest, None);
+    }
+
+    #[test]
+    fn refuses_a_test_that_would_never_run() {
+        for text in [
+            "# guest: none",
+            "# suite: tests\n# guest: none",
+            "# suite: test",
+            "# suite: test\ntrue\n# guest: none",
+            "# suite: test\n# guest: none\n# timeout: soon",
+        ] {
+            assert!(parse(text).is_err(), "{text}");
+        }
+    }
+}
