@@ -1,0 +1,257 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Values in page-sized chunks, with no allocation or timer of their own.
+//!
+//! Each chunk keeps a bound on its values' earliest deadline, so a sweep reads only the chunks
+//! that may hold something due. A deadline that moves later costs nothing.
+
+use core::mem;
+
+use super::{memory::Memory, time::Deadline};
+
+/// A chunk fills one allocation of this size.
+pub(super) const CHUNK_BYTES: usize = 4096;
+
+const SLOT_BITS: u32 = 7;
+const FIRST_DIRECTORY_LEN: usize = 8;
+
+/// Where a value is: its chunk, then its slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Handle(u32);
+
+impl Handle {
+    /// Lies past any directory, so looking it up finds nothing.
+    pub(super) const NONE: Self = Self(u32::MAX);
+
+    pub(super) fn new(chunk: usize, slot: usize) -> Self {
+        Self(((chunk << SLOT_BITS) | slot) as u32)
+    }
+
+    fn chunk(self) -> usize {
+        (self.0 >> SLOT_BITS) as usize
+    }
+
+    fn slot(self) -> usize {
+        (self.0 & ((1 << SLOT_BITS) - 1)) as usize
+    }
+}
+
+impl Default for Handle {
+    fn default() -> Self {
+        Self::NONE
+    }
+}
+
+pub(super) enum Slot<T> {
+    /// Names the chunk's next vacant slot.
+    Vacant(u8),
+    Used(T),
+}
+
+impl<T> Slot<T> {
+    pub(super) fn value(&self) -> Option<&T> {
+        match self {
+            Self::Used(value) => Some(value),
+            Self::Vacant(_) => None,
+        }
+    }
+}
+
+pub(super) type Slots<T, M, const N: usize> = <M as Memory>::Block<Slot<T>, N>;
+pub(super) type Directory<T, M, const N: usize> = <M as Memory>::Slice<Chunk<T, M, N>>;
+
+pub(super) struct Chunk<T, M: Memory, const N: usize> {
+    slots: Option<Slots<T, M, N>>,
+    /// No value here expires sooner.
+    due: Deadline,
+    used: u8,
+    first_vacant: u8,
+}
+
+impl<T, M: Memory, const N: usize> Default for Chunk<T, M, N> {
+    fn default() -> Self {
+        Self {
+            slots: None,
+            due: Deadline::NEVER,
+            used: 0,
+            first_vacant: 0,
+        }
+    }
+}
+
+/// What an arena lacks for one more value.
+pub(super) enum Lack {
+    Chunk,
+    Directory { len: usize },
+}
+
+/// Holds `N` values to a chunk.
+pub(super) struct Arena<T, M: Memory, const N: usize> {
+    chunks: Directory<T, M, N>,
+    len: usize,
+    /// Every chunk before this one is full. Filling from the front lets the others empty.
+    first_open: usize,
+    /// No chunk is due sooner, apart from those that a sweep under way has yet to reach.
+    due: Deadline,
+    /// The next chunk of the sweep under way.
+    sweep: Option<usize>,
+}
+
+impl<T, M: Memory, const N: usize> Arena<T, M, N> {
+    pub(super) fn new() -> Self {
+        const { assert!(N < 1 << SLOT_BITS && N * mem::size_of::<Slot<T>>() <= CHUNK_BYTES) };
+        Self {
+            chunks: Default::default(),
+            len: 0,
+            first_open: 0,
+            due: Deadline::NEVER,
+            sweep: None,
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, handle: Handle) -> Option<&T> {
+        let slots = self.chunks.get(handle.chunk())?.slots.as_ref()?;
+        slots.get(handle.slot())?.value()
+    }
+
+    #[inline(always)]
+    pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
+        let slots = self.chunks.get_mut(handle.chunk())?.slots.as_mut()?;
+        match slots.get_mut(handle.slot())? {
+            Slot::Used(value) => Some(value),
+            Slot::Vacant(_) => None,
+        }
+    }
+
+    /// The slots of one chunk, or `None` past the last.
+    pub(super) fn slots(&self, chunk: usize) -> Option<&[Slot<T>]> {
+        let slots = self.chunks.get(chunk)?.slots.as_deref();
+        Some(slots.map_or(&[], |slots| slots))
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Result<Handle, Lack> {
+        while let Some(chunk) = self.chunks.get_mut(self.first_open) {
+            let slots = chunk.slots.as_mut().ok_or(Lack::Chunk)?;
+            let number = usize::from(chunk.first_vacant);
+            if let Some(slot) = slots.get_mut(number) {
+                if let Slot::Vacant(next) = *slot {
+                    *slot = Slot::Used(value);
+                    chunk.first_vacant = next;
+                    chunk.used = chunk.used.wrapping_add(1);
+                    chunk.due = chunk.due.min(deadline);
+                    self.due = self.due.min(deadline);
+                    self.len = self.len.wrapping_add(1);
+                    return Ok(Handle::new(self.first_open, number));
+                }
+            }
+            self.first_open += 1;
+        }
+        let len = FIRST_DIRECTORY_LEN.max(2 * self.chunks.len());
+        Err(Lack::Directory { len })
+    }
+
+    /// Vacates a slot that is in use.
+    #[inline(always)]
+    pub(super) fn remove(&mut self, handle: Handle) -> Option<()> {
+        let chunk = self.chunks.get_mut(handle.chunk())?;
+        *chunk.slots.as_mut()?.get_mut(handle.slot())? = Slot::Vacant(chunk.first_vacant);
+        chunk.first_vacant = handle.slot() as u8;
+        chunk.used = chunk.used.wrapping_sub(1);
+        self.len = self.len.wrapping_sub(1);
+        self.first_open = self.first_open.min(handle.chunk());
+        // Only a sweep releases a chunk, so that one value coming and going allocates nothing.
+        if chunk.used == 0 && chunk.due == Deadline::NEVER {
+            self.schedule(handle, Deadline::PASSED);
+        }
+        Some(())
+    }
+
+    /// Has a sweep visit `handle` by `deadline`.
+    #[inline(always)]
+    pub(super) fn schedule(&mut self, handle: Handle, deadline: Deadline) {
+        if let Some(chunk) = self.chunks.get_mut(handle.chunk()) {
+            if deadline < chunk.due {
+                chunk.due = deadline;
+                self.due = self.due.min(deadline);
+            }
+        }
+    }
+
+    /// Has the next sweep visit everything.
+    pub(super) fn schedule_all(&mut self) {
+        for chunk in self.chunks.iter_mut().filter(|chunk| chunk.slots.is_some()) {
+            chunk.due = Deadline::PASSED;
+            self.due = Deadline::PASSED;
+        }
+    }
+
+    pub(super) fn due(&self) -> Deadline {
+        self.due
+    }
+
+    pub(super) fn is_sweeping(&self) -> bool {
+        self.sweep.is_some()
+    }
+
+    /// Starts or continues a sweep: the next chunk that is due, which is the caller's to visit and
+    /// then pass to [`Self::swept`].
+    pub(super) fn next_due(&mut self, now: Deadline) -> Option<usize> {
+        if self.sweep.is_none() && self.due <= now {
+            self.due = Deadline::NEVER;
+            self.sweep = Some(0);
+        }
+        let start = self.sweep.take()?;
+        for (number, chunk) in self.chunks.iter().enumerate().skip(start) {
+            if chunk.due <= now {
+                self.sweep = Some(number + 1);
+                return Some(number);
+            }
+            self.due = self.due.min(chunk.due);
+        }
+        None
+    }
+
+    /// Ends the visit to a chunk, whose earliest deadline is now `due`.
+    pub(super) fn swept(&mut self, number: usize, due: Deadline) {
+        match self.chunks.get_mut(number) {
+            Some(chunk) if chunk.used == 0 => *chunk = Chunk::default(),
+            Some(chunk) => {
+                chunk.due = due;
+                self.due = self.due.min(due);
+            }
+            None => {}
+        }
+    }
+
+    /// Releases everything once the last value of a large arena is gone.
+    pub(super) fn trim(&mut self) {
+        if self.len == 0 && self.chunks.len() > FIRST_DIRECTORY_LEN {
+            *self = Self::new();
+        }
+    }
+
+    pub(super) fn allocate_chunk() -> Option<Slots<T, M, N>> {
+        M::block(|slot| Slot::Vacant(slot as u8 + 1))
+    }
+
+    pub(super) fn install_chunk(&mut self, slots: Slots<T, M, N>) {
+        if let Some(chunk @ Chunk { slots: None, .. }) = self.chunks.get_mut(self.first_open) {
+            chunk.slots = Some(slots);
+        }
+    }
+
+    pub(super) fn install_directory(&mut self, mut chunks: Directory<T, M, N>) {
+        if chunks.len() > self.chunks.len() {
+            for (new, old) in chunks.iter_mut().zip(self.chunks.iter_mut()) {
+                mem::swap(new, old);
+            }
+            self.chunks = chunks;
+        }
+    }
+}
