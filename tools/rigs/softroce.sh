@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+# The Soft-RoCE rig, as shell functions for a guest. Each host is a network
+# namespace with a Soft-RoCE device, and may be named in place of its address.
+#
+#   vf1   192.0.2.1   --+-- mlx4_0 (stand-in) --+
+#   vf2   192.0.2.2   --+                       | wire
+#   peer  192.0.2.100 --------------------------+
+
+SOFTROCE=/run/softroce
+declare -gA SOFTROCE_HOSTS=([vf1]=192.0.2.1 [vf2]=192.0.2.2 [peer]=192.0.2.100)
+
+softroce_help() {
+	cat <<-'HELP'
+		on HOST COMMAND...         run a command on vf1, vf2 or peer
+		serve HOST COMMAND...      start a server there, and wait until it listens
+		softroce log               every CM MAD, and what became of it
+		softroce entries           how many entries the module or the C code holds
+		softroce faults [RULE...]  replace the fault rules: softroce-switch --help
+		softroce hits              how many MADs each rule struck
+		softroce same-id ID        both functions' next connections pick this id
+		softroce down, up          take the rig away, and set it up afresh
+		softroce up --flat         with all hosts in the first network namespace
+	HELP
+}
+
+softroce() {
+	case ${1:-} in
+	up | down | entries | help) "softroce_$1" "${@:2}" ;;
+	log) cat "$SOFTROCE/log" ;;
+	faults | hits | same-id) softroce-switch "$SOFTROCE" "$@" ;;
+	*)
+		softroce_help >&2
+		return 2
+		;;
+	esac
+}
+
+softroce_fail() {
+	echo "softroce: $*" >&2
+	return 1
+}
+
+# softroce_await SECONDS COMMAND...: retries the command until it succeeds.
+softroce_await() {
+	local deadline=$((SECONDS + $1))
+	until "${@:2}"; do
+		((SECONDS < deadline)) || softroce_fail "gave up after $1 s on: ${*:2}" || return
+		sleep 0.25
+	done
+}
+
+# Sets the caller's array 'command' to what runs the arguments on a host.
+softroce_command() {
+	[[ $# -ge 2 && -v SOFTROCE_HOSTS[$1] ]] ||
+		softroce_fail "give a host (vf1, vf2 or peer) and a command" || return
+	[ -S "$SOFTROCE/control" ] || softroce_fail "the rig is down; run 'softroce up'" || return
+	command=()
+	[ ! -e "/run/netns/$1" ] || command=(ip netns exec "$1")
+	command+=("${@:2}")
+}
+
+on() {
+	local command
+	softroce_command "$@" && "${command[@]}"
+}
+
+# As 'on' in the background, except that $! is the program itself.
+spawn() {
+	local command
+	softroce_command "$@" || return
+	"${command[@]}" &
+}
+
+softroce_listens() {
+	[[ $(rdma resource show cm_id state LISTEN) == *" pid $1 "* ]]
+}
+
+serve() {
+	spawn "$@" && softroce_await 60 softroce_listens $!
+}
+
+softroce_entries() {
+	local module=/sys/class/infiniband/mlx4_0/cm_pv
+	if [[ -d $module && $(<$module/state) == attached ]]; then
+		cat $module/entries/total
+	else
+		standin c-entries 0
+	fi
+}
+
+# With idle time skipped, each wait for a file on the host lets the guest's
+# timers run on. So read all that a connection needs before there is one.
+softroce_preload() {
+	local program
+	mkdir -p "$SOFTROCE/bin" &&
+		cp /project/build/cargo/release/{softroce-switch,standin} "$SOFTROCE/bin" || return
+	[[ $PATH == "$SOFTROCE/bin:"* ]] || PATH=$SOFTROCE/bin:$PATH
+	for program in rping ucmatose udaddy timeout sleep cat grep sed awk dmesg; do
+		cat "$(command -v $program)" >/dev/null || return
+	done
+	ibv_devices >/dev/null
+}
+
+softroce_plug() {
+	local host=$1 flat=$2
+
+	if [ -n "$flat" ]; then
+		# So that traffic between two local addresses takes the switch.
+		sysctl -q "net.ipv4.conf.$host."{accept_local=1,arp_ignore=1} || return
+	else
+		ip netns add "$host" && ip link set "$host" netns "$host" || return
+	fi
+	# The long queue leaves all loss to the fault rules.
+	on "$host" ip -batch - <<-SETUP || return
+		link set lo up
+		link set $host txqueuelen 32000 up
+		address add ${SOFTROCE_HOSTS[$host]}/24 dev $host
+	SETUP
+	on "$host" rdma link add "rxe_$host" type rxe netdev "$host" || return
+	grep -qw "$host" /etc/hosts || echo "${SOFTROCE_HOSTS[$host]} $host" >>/etc/hosts
+}
+
+softroce_up() {
+	local host
+
+	[[ ${1:---flat} == --flat ]] || softroce_fail "'$1' is not --flat" || return
+	[ ! -S "$SOFTROCE/control" ] || softroce_fail "the rig is up already" || return
+	modprobe -a mlx4_ib rdma_rxe rdma_ucm tun || return
+	[ -d /sys/module/mlx4_cm_standin ] || insmod "$MODULES/mlx4_cm_standin.ko" || return
+	softroce_preload && standin create 0 master 2 || return
+	setsid -f softroce-switch "$SOFTROCE" serve vf1=1 vf2=2 peer
+	softroce_await 60 test -S "$SOFTROCE/control" || return
+	for host in vf1 vf2 peer; do
+		softroce_plug $host "${1:-}" || return
+	done
+}
+
+softroce_is_unplugged() {
+	! compgen -G '/sys/class/infiniband/rxe_*' >/dev/null
+}
+
+softroce_down() {
+	local host
+
+	# The interfaces go with the switch, and the Soft-RoCE devices with them.
+	softroce-switch "$SOFTROCE" stop && softroce_await 60 softroce_is_unplugged || return
+	for host in vf1 vf2 peer; do
+		[ ! -e /run/netns/$host ] || ip netns delete $host || return
+	done
+	standin destroy 0
+}
