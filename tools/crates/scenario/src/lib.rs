@@ -4,7 +4,11 @@
 //!
 //! `Documentation/scenarios.rst` describes the files.
 
+pub mod capture;
+pub mod host;
+pub mod kernel;
 pub mod mad;
 pub mod parse;
 pub mod play;
+pub mod replay;
 pub mod script;

@@ -5,6 +5,9 @@
 use crate::mad::{Field, Message};
 use std::time::Duration;
 
+/// A scenario's device has as many VFs as a ConnectX-3 can.
+pub const LAST_FUNCTION: u8 = 126;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Scenario {
     pub name: String,
@@ -32,7 +35,7 @@ pub enum Action {
 }
 
 /// The code that handles the MADs in a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Server {
     CCode,
     Module,
@@ -110,4 +113,13 @@ pub fn peer_guid(n: u8) -> u64 {
 /// The node GUID of a function, which a scenario calls `N1`, `N2` and so on.
 pub fn node_guid(function: u8) -> u64 {
     0x0014_0500_00bb_0000 | u64::from(function)
+}
+
+impl Server {
+    pub fn other(self) -> Self {
+        match self {
+            Self::CCode => Self::Module,
+            Self::Module => Self::CCode,
+        }
+    }
 }

@@ -26,7 +26,7 @@ fn a_mistake_gets_its_line_and_cause() {
         ("1 in req -> drop vf=1", "nothing may follow 'drop'"),
         ("1 out req -> drop", "needs its sender"),
         ("1 out req vf = 1 -> drop", "key=value without blanks"),
-        ("1 out req vf=128 -> drop", "vf is a number from 0 to 127"),
+        ("1 out req vf=127 -> drop", "vf is a number from 0 to 126"),
         ("1 out req vf=1 vf=2 -> drop", "vf is given twice"),
         ("1 out req vf=1 -> pass vf=1", "has no key \"vf\""),
         ("1 in req port=3 -> drop", "port is a number from 1 to 2"),

@@ -4,9 +4,7 @@
 
 use super::Parsed;
 use crate::mad::{Field, Message};
-use crate::script::{node_guid, peer_guid, Value};
-
-const LAST_FUNCTION: u8 = 127;
+use crate::script::{node_guid, peer_guid, Value, LAST_FUNCTION};
 
 /// A guest's ids and a peer's. The top bit sets them apart from any wire id.
 const CONSTANTS: [(&str, u64); 6] = [

@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0
+# Running one scenario file or capture, and fuzzing.
+
+ON ?= core
+
+.PHONY: scenario replay scenario-file
+
+# The sysroot and the guests see only the checkout, so they get a copy of FILE.
+SCENARIO_FILE = build/scenario/$$(basename -- "$$FILE")
+
+scenario-file: sysroot
+	@[ -f "$$FILE" ] || { echo "FILE=$$FILE is not a file" >&2; exit 1; }
+	@$(CARGO) build --quiet --release --locked -p scenario
+	@[ "$$FILE" -ef "$(SCENARIO_FILE)" ] || install -D -m 644 -- "$$FILE" "$(SCENARIO_FILE)"
+
+scenario: scenario-file $(if $(filter module c,$(ON)),module standin) ## Run the scenarios in FILE (ON=core, module or c)
+ifeq ($(ON),core)
+	@$(IN) build/cargo/release/scenario run "$(SCENARIO_FILE)"
+else ifneq ($(filter module c,$(ON)),)
+	@scripts/vm --clock skip --name scenario scripts/guest-scenario $(ON) "$(SCENARIO_FILE)"
+else
+	@echo "ON is '$(ON)'; it must be core, module or c" >&2; exit 1
+endif
+
+replay: scenario-file ## Pass the CM MADs of the capture FILE through the core
+	@$(IN) build/cargo/release/scenario replay "$(SCENARIO_FILE)"

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The simulation's clock, and the links that lose, duplicate and delay MADs.
+
+use crate::ib_cm::Timer;
+use scenario::mad::{Field, Mad};
+use scenario::{host, script};
+use std::collections::BTreeMap;
+
+pub type Millis = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    /// A function, whose MADs pass the core.
+    Guest(u8),
+    /// Another machine.
+    Peer(u8),
+}
+
+impl Node {
+    pub fn guid(self) -> u64 {
+        match self {
+            Self::Guest(function) => script::node_guid(function),
+            Self::Peer(n) => script::peer_guid(n),
+        }
+    }
+
+    pub fn gid(self) -> u64 {
+        match self {
+            Self::Guest(function) => host::port_guid(1, function),
+            Self::Peer(_) => self.guid(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Packet {
+    pub from: Node,
+    pub to: Node,
+    /// The id of the cm_id that sent it, which only the test knows.
+    pub sender: Option<u32>,
+    pub mad: Mad,
+}
+
+impl Packet {
+    /// An answer that ib_cm makes from this packet alone.
+    pub fn echo(&self, answer: Mad) -> Self {
+        Self {
+            from: self.to,
+            to: self.from,
+            sender: None,
+            mad: answer
+                .ids(self.mad.remote(), self.mad.local())
+                .with(Field::Tid, self.mad.get(Field::Tid)),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Event {
+    Connect(Node, Node),
+    Timer(Node, u32, Timer),
+    Multiplex(Packet),
+    Demux(Packet),
+    Deliver(Packet),
+}
+
+/// The chances for each MAD, in a guest's tunnel and again on the wire.
+#[derive(Clone, Copy)]
+pub struct Faults {
+    pub loss: f64,
+    pub duplication: f64,
+    /// Of a delay of up to 10 s, which lets later MADs overtake.
+    pub delay: f64,
+}
+
+pub struct Events {
+    pub now: Millis,
+    pub random: fastrand::Rng,
+    faults: Faults,
+    queue: BTreeMap<(Millis, u64), Box<Event>>,
+    queued: u64,
+}
+
+impl Events {
+    pub fn new(seed: u64, faults: Faults) -> Self {
+        Self {
+            now: 0,
+            random: fastrand::Rng::with_seed(seed),
+            faults,
+            queue: BTreeMap::new(),
+            queued: 0,
+        }
+    }
+
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.random.f64() < probability
+    }
+
+    pub fn after(&mut self, delay: Millis, event: Event) {
+        self.queued += 1;
+        (self.queue).insert((self.now + delay, self.queued), Box::new(event));
+    }
+
+    pub fn next(&mut self) -> Option<Event> {
+        let ((time, _), event) = self.queue.pop_first()?;
+        self.now = time;
+        Some(*event)
+    }
+
+    /// Takes a packet from an ib_cm.
+    pub fn send(&mut self, packet: Packet) {
+        match packet.from {
+            Node::Guest(_) => self.over_a_link(Event::Multiplex(packet)),
+            Node::Peer(_) => self.put_on_the_wire(packet),
+        }
+    }
+
+    pub fn put_on_the_wire(&mut self, packet: Packet) {
+        self.over_a_link(match packet.to {
+            Node::Guest(_) => Event::Demux(packet),
+            Node::Peer(_) => Event::Deliver(packet),
+        });
+    }
+
+    pub fn over_a_link(&mut self, arrival: Event) {
+        let copies = 1 + usize::from(self.chance(self.faults.duplication));
+        for _ in 0..copies {
+            let delay = match self.chance(self.faults.delay) {
+                true => self.random.u64(1..10_000),
+                false => 1,
+            };
+            if !self.chance(self.faults.loss) {
+                self.after(delay, arrival);
+            }
+        }
+    }
+}

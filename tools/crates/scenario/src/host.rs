@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs scenarios against the protocol core, with a simulated clock.
+
+use crate::mad::Mad;
+use crate::play::{Device, Failure, Player};
+use crate::script::{Scenario, LAST_FUNCTION};
+use protocol::{DropReason, FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
+use std::time::Duration;
+use std::{array, io};
+
+/// The interface id that a function's GID has at first.
+pub fn port_guid(port: u8, function: u8) -> u64 {
+    standin::default_guid(0, port, function.into())
+}
+
+/// The map's randomness, the same for the same `number`.
+pub fn seed(number: u64) -> Seed {
+    let mut random = fastrand::Rng::with_seed(number);
+    Seed {
+        hash_key: array::from_fn(|_| random.u64(..)),
+        first_id: random.u32(..),
+    }
+}
+
+/// The core, behind the entry points that the driver has.
+pub struct Host {
+    pub core: SimulatedDevice,
+    guids: [[u64; Function::COUNT]; 2],
+}
+
+impl Host {
+    pub fn new(seed_number: u64) -> Self {
+        let guid = |port, function| match function {
+            ..=LAST_FUNCTION => port_guid(port, function),
+            _ => 0,
+        };
+        Self {
+            core: SimulatedDevice::new(seed(seed_number)).expect("the heap does not fail"),
+            guids: [1, 2].map(|port| array::from_fn(|function| guid(port, function as u8))),
+        }
+    }
+
+    /// Moves the clock on to `time`, and frees what is due by then.
+    pub fn advance(&mut self, time: Duration) {
+        // A capture's times can be anything, and the core's clock lasts a century.
+        const CENTURY: Duration = Duration::from_secs(100 * 365 * 86_400);
+        let nanos = time.min(CENTURY).as_nanos() as u64;
+        self.core.advance_to(Instant::from_nanos(nanos));
+    }
+
+    /// Gives a function another GID on both ports.
+    pub fn assign(&mut self, guid: u64, function: u8) {
+        for port in &mut self.guids {
+            for known in port.iter_mut().filter(|known| **known == guid) {
+                *known = 0;
+            }
+            port[usize::from(function)] = guid;
+        }
+    }
+}
+
+fn status(verdict: Verdict) -> i32 {
+    match verdict {
+        Verdict::Pass(_) => 0,
+        Verdict::Drop(DropReason::Malformed) => -libc::EINVAL,
+        Verdict::Drop(DropReason::UnknownId | DropReason::UnknownGid) => -libc::ENOENT,
+        Verdict::Drop(_) | Verdict::Retry(_) => -libc::ENOMEM,
+    }
+}
+
+impl Device for Host {
+    fn multiplex(&mut self, _: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
+        Ok(status(self.core.multiplex(function.into(), &mut mad.0)))
+    }
+
+    fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32> {
+        let link = function.as_ref().map_or(Link::Roce, |_| Link::InfiniBand);
+        self.core.host.guids = self.guids[usize::from(port == 2)];
+        let verdict = self.core.demux(link, &mut mad.0);
+        if let (Some(function), Verdict::Pass(Some(chosen))) = (function, verdict) {
+            *function = chosen.number().into();
+        }
+        Ok(status(verdict))
+    }
+
+    fn reset(&mut self, function: u8) -> io::Result<()> {
+        let function = Function::new(function.into()).ok_or(io::ErrorKind::InvalidInput)?;
+        self.core.map.purge(function, FreeReason::Reset);
+        Ok(())
+    }
+
+    fn port_guid(&self, port: u8, function: u8) -> u64 {
+        port_guid(port, function)
+    }
+}
+
+/// There is no C code here to attach to or to detach from.
+pub fn can_run(scenario: &Scenario) -> bool {
+    scenario.switches().is_empty()
+}
+
+/// Returns the first line that does not hold.
+pub fn run(scenario: &Scenario, seed_number: u64) -> Option<Failure> {
+    let (mut host, mut player) = (Host::new(seed_number), Player::default());
+    scenario.steps().into_iter().find_map(|(time, line)| {
+        host.advance(time);
+        let played = player.play(line, &mut host);
+        let cause = played.unwrap_or_else(|error| Some(error.to_string()))?;
+        Some(Failure::new(time, line, cause))
+    })
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs scenarios in a guest, against whatever serves the stand-in devices, on real timers.
+//!
+//! Each scenario gets a device of its own. Attaching and detaching affect all devices, so
+//! scenarios run side by side only if they do so at the same times.
+
+mod livepatch;
+
+use crate::mad::Mad;
+use crate::play::{Device, Failure, Player};
+use crate::script::{Action, Line, Scenario, LAST_FUNCTION};
+use livepatch::Livepatch;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+pub use livepatch::server;
+
+/// Keeps the C code from handing out wire id 0, except where a scenario asks for that.
+const FIRST_WIRE_ID: u32 = 1000;
+/// A failure mentions any longer delay, which may be its cause.
+const NOTABLE_DELAY: Duration = Duration::from_millis(500);
+
+/// Returns each scenario's result, and leaves the same code serving as it found.
+///
+/// `module` is the content of `mlx4_cm_pv.ko`, which `attach` and `detach` need.
+pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Option<Failure>>> {
+    let livepatch = Livepatch { module };
+    let usual = server();
+    let mut results: Vec<_> = scenarios.iter().map(|_| None).collect();
+    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+
+    pin_program()?;
+    for (index, scenario) in scenarios.iter().enumerate() {
+        groups.entry(scenario.switches()).or_default().push(index);
+    }
+    for (switches, mut group) in groups {
+        // A batch lasts as long as its longest scenario.
+        group.sort_by_cached_key(|&index| scenarios[index].steps().last().map(|step| step.0));
+        for batch in group.rchunks(standin::MAX_DEVICES as usize) {
+            livepatch.switch_to(switches.first().map_or(usual, |first| first.1.other()))?;
+            let lanes = (0..)
+                .zip(batch)
+                .map(|(device, &index)| Lane::new(device, scenarios[index]));
+            let mut lanes = lanes.collect::<io::Result<Vec<_>>>()?;
+            run_side_by_side(&mut lanes, &livepatch)?;
+            for (lane, &index) in lanes.iter_mut().zip(batch) {
+                results[index] = lane.failure.take();
+            }
+        }
+    }
+    livepatch.switch_to(usual)?;
+    Ok(results)
+}
+
+/// A guest that skips idle time would leap ahead while it waits for a page of this program.
+fn pin_program() -> io::Result<()> {
+    // SAFETY: The call takes no pointer, and changes the content of no memory.
+    match unsafe { libc::mlockall(libc::MCL_CURRENT) } {
+        0 => Ok(()),
+        _ => Err(io::Error::other(format!(
+            "cannot lock memory: {}; --kernel needs root",
+            io::Error::last_os_error()
+        ))),
+    }
+}
+
+fn run_side_by_side(lanes: &mut [Lane<'_>], livepatch: &Livepatch<'_>) -> io::Result<()> {
+    let mut steps: Vec<(usize, Duration, usize, &Line)> = Vec::new();
+    for (index, lane) in lanes.iter().enumerate() {
+        // Each switch is a phase, so that all lanes have reached it before any goes on.
+        let mut phase = 0;
+        for (time, line) in lane.scenario.steps() {
+            let switch = usize::from(matches!(line.action, Action::Switch(_)));
+            steps.push((phase + switch, time, index, line));
+            phase += 2 * switch;
+        }
+    }
+    steps.sort_by_key(|&(phase, time, ..)| (phase, time));
+
+    let start = Instant::now();
+    for (_, time, index, line) in steps {
+        let lane = &mut lanes[index];
+        if lane.failure.is_some() {
+            continue;
+        }
+        thread::sleep(time.saturating_sub(start.elapsed()));
+        if let Action::Switch(server) = line.action {
+            livepatch.switch_to(server)?;
+        } else if let Some(mut cause) = lane.player.play(line, &mut lane.device)? {
+            let delay = start.elapsed().saturating_sub(time);
+            if delay > NOTABLE_DELAY {
+                cause += &format!(" (the line ran {:.1} s late)", delay.as_secs_f64());
+            }
+            lane.failure = Some(Failure::new(time, line, cause));
+        }
+    }
+    Ok(())
+}
+
+struct Lane<'a> {
+    scenario: &'a Scenario,
+    device: standin::Device,
+    player: Player,
+    failure: Option<Failure>,
+}
+
+impl<'a> Lane<'a> {
+    fn new(device: u32, scenario: &'a Scenario) -> io::Result<Self> {
+        let lane = Self {
+            scenario,
+            device: standin::Device::create_master(device, LAST_FUNCTION.into())?,
+            player: Player::default(),
+            failure: None,
+        };
+        if !scenario.fresh {
+            lane.device.set_pv_id_next(FIRST_WIRE_ID)?;
+        }
+        Ok(lane)
+    }
+}
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.device.destroy() {
+            eprintln!("scenario: {error}");
+        }
+    }
+}
+
+impl Device for standin::Device {
+    fn multiplex(&mut self, port: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
+        Self::multiplex(self, port, function.into(), &mut mad.0)
+    }
+
+    fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32> {
+        Self::demux(self, port, function, &mut mad.0)
+    }
+
+    fn reset(&mut self, function: u8) -> io::Result<()> {
+        Self::reset(self, function.into())
+    }
+
+    fn port_guid(&self, port: u8, function: u8) -> u64 {
+        standin::default_guid(self.index(), port, function.into())
+    }
+}

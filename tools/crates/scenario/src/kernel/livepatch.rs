@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Loads and removes the module.
+//!
+//! This makes the system calls itself: a guest that skips idle time would leap ahead while it
+//! reads `insmod` from the host.
+
+use crate::script::Server;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{fs, io, thread};
+
+const PATCH: &str = "/sys/kernel/livepatch/mlx4_cm_pv";
+const PATIENCE: Duration = Duration::from_secs(60);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The code that serves now.
+pub fn server() -> Server {
+    match Path::new(PATCH).exists() {
+        true => Server::Module,
+        false => Server::CCode,
+    }
+}
+
+pub(super) struct Livepatch<'a> {
+    pub(super) module: Option<&'a [u8]>,
+}
+
+impl Livepatch<'_> {
+    /// Returns once the transition has ended.
+    pub(super) fn switch_to(&self, wanted: Server) -> io::Result<()> {
+        if server() == wanted {
+            return Ok(());
+        }
+        // Also needed to detach, since the module must come back afterwards.
+        let module = (self.module)
+            .ok_or_else(|| io::Error::other("attach and detach need --module mlx4_cm_pv.ko"))?;
+        let (verb, result) = match wanted {
+            Server::Module => ("load", load(module)),
+            Server::CCode => ("remove", remove()),
+        };
+        result.map_err(|error| io::Error::other(format!("cannot {verb} the module: {error}")))
+    }
+}
+
+fn load(module: &[u8]) -> io::Result<()> {
+    let (image, length, parameters) = (module.as_ptr(), module.len(), c"".as_ptr());
+    // SAFETY: `image` is readable for `length` bytes, and `parameters` is a C string.
+    check(unsafe { libc::syscall(libc::SYS_init_module, image, length, parameters) })?;
+    wait_for(|| Ok(fs::read(format!("{PATCH}/transition"))? == b"0\n"))
+}
+
+fn remove() -> io::Result<()> {
+    fs::write(format!("{PATCH}/enabled"), "0")?;
+    // Livepatch holds a reference until a moment after the transition.
+    wait_for(|| {
+        let name = c"mlx4_cm_pv".as_ptr();
+        // SAFETY: `name` is a C string.
+        match check(unsafe { libc::syscall(libc::SYS_delete_module, name, libc::O_NONBLOCK) }) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(false),
+            result => result.map(|()| true),
+        }
+    })
+}
+
+fn check(status: libc::c_long) -> io::Result<()> {
+    match status {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn wait_for(mut done: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
+    let start = Instant::now();
+    while !done()? {
+        if start.elapsed() > PATIENCE {
+            return Err(io::Error::other("the livepatch transition did not end"));
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+    Ok(())
+}
