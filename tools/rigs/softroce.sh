@@ -95,11 +95,11 @@ softroce_preload() {
 	local program
 	mkdir -p "$SOFTROCE/bin" &&
 		cp /project/build/cargo/release/{softroce-switch,standin} "$SOFTROCE/bin" || return
-	[[ $PATH == "$SOFTROCE/bin:"* ]] || PATH=$SOFTROCE/bin:$PATH
+	[[ $PATH == "$SOFTROCE/bin:"* ]] || PATH=$SOFTROCE/bin:/usr/sbin:/usr/bin:$PATH
 	for program in rping ucmatose udaddy timeout sleep cat grep sed awk dmesg; do
 		cat "$(command -v $program)" >/dev/null || return
 	done
-	ibv_devices >/dev/null
+	cat /usr/lib/*/librdmacm.so.1 >/dev/null && ibv_devices >/dev/null
 }
 
 softroce_plug() {
