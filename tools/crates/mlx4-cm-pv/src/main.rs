@@ -48,6 +48,14 @@ impl Output<'_> {
 }
 
 fn run(verb: &str, args: &ArgMatches, stream: &mut dyn Write) -> Result<()> {
+    if verb == "completion" {
+        // The generator panics on a failed write, so it gets memory to write to.
+        let mut script = Vec::new();
+        let shell = *required::<Shell>(args, "shell");
+        clap_complete::generate(shell, &mut cli::command(), cli::NAME, &mut script);
+        return Ok(stream.write_all(&script)?);
+    }
+
     let host = &Host::new(required::<PathBuf>(args, "root"))?;
     let output = &mut Output {
         stream,
@@ -60,13 +68,6 @@ fn run(verb: &str, args: &ArgMatches, stream: &mut dyn Write) -> Result<()> {
         "load" => lifecycle::load(host, args, output),
         "unload" => lifecycle::unload(host, args, output),
         "flush" => flush::run(host, args, output),
-        "completion" => {
-            // The generator panics on a failed write, so it gets memory to write to.
-            let mut script = Vec::new();
-            let shell = *required::<Shell>(args, "shell");
-            clap_complete::generate(shell, &mut cli::command(), cli::NAME, &mut script);
-            Ok(output.stream.write_all(&script)?)
-        }
         _ => unreachable!("clap admits only the verbs of cli::command"),
     }
 }

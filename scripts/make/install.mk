@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0
+# Installing on this host, and packages for others.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+DOCDIR ?= $(DATADIR)/doc/mlx4-cm-pv
+ZSHDIR ?= $(DATADIR)/zsh/site-functions
+
+COMMAND := build/command/mlx4-cm-pv
+COMMAND_CRATE := tools/crates/mlx4-cm-pv
+BUILT_MODULE := build/kbuild/mlx4_cm_pv.ko
+
+INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/mlx4-cm-pv
+INSTALLED_PAGE = $(DESTDIR)$(DATADIR)/man/man8/mlx4-cm-pv.8
+INSTALLED_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/mlx4-cm-pv
+INSTALLED_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/mlx4-cm-pv.fish
+INSTALLED_ZSH = $(DESTDIR)$(ZSHDIR)/_mlx4-cm-pv
+INSTALL_STDIN := install -Dm 644 /dev/stdin
+
+.PHONY: prepare command sysroot-command install install-module install-command uninstall deb
+
+prepare: ## Prepare this host's kernel (or KRELEASE=...) for 'make'
+	@scripts/prepare-kdir $(KRELEASE) >/dev/null
+
+command: $(COMMAND) ## Build the static mlx4-cm-pv with this host's cargo
+
+# Only the last step differs from an ordinary build, so the dependencies are shared with it.
+$(COMMAND): export CARGO_TARGET_DIR ?= $(CURDIR)/build/command/cargo
+$(COMMAND): tools/Cargo.toml tools/Cargo.lock $(COMMAND_CRATE)/Cargo.toml $(wildcard $(COMMAND_CRATE)/src/*)
+	@command -v cargo >/dev/null || { echo "mlx4-cm-pv needs cargo; run: apt-get install cargo" >&2; exit 1; }
+	@cd tools && cargo rustc --release --locked -p mlx4-cm-pv --bin mlx4-cm-pv -- \
+		-C target-feature=+crt-static -C strip=symbols
+	@install -D "$$CARGO_TARGET_DIR/release/mlx4-cm-pv" $@
+
+sysroot-command: sysroot
+	@$(IN) make -s command
+
+install: install-module install-command ## Install the module and the command (DESTDIR, PREFIX)
+
+# A module that is there already is not built again, since that would lose its signature.
+install-module: $(if $(wildcard $(BUILT_MODULE)),,modules)
+	@set -e; vermagic=$$(PATH="$$PATH:/usr/sbin" modinfo -F vermagic $(BUILT_MODULE)); release=$${vermagic%% *}; \
+	install -vDm 644 $(BUILT_MODULE) "$(DESTDIR)/lib/modules/$$release/updates/mlx4_cm_pv.ko"; \
+	$(if $(DESTDIR),,depmod "$$release")
+
+install-command: $(COMMAND)
+	install -D $(COMMAND) "$(INSTALLED_COMMAND)"
+	@sed 's|@VERSION@|$(VERSION)|; s|@DOCDIR@|$(DOCDIR)|' $(COMMAND_CRATE)/mlx4-cm-pv.8 | \
+		$(INSTALL_STDIN) "$(INSTALLED_PAGE)"
+	@$(COMMAND) completion bash | $(INSTALL_STDIN) "$(INSTALLED_BASH)"
+	@$(COMMAND) completion fish | $(INSTALL_STDIN) "$(INSTALLED_FISH)"
+	@$(COMMAND) completion zsh | $(INSTALL_STDIN) "$(INSTALLED_ZSH)"
+	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst
+	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
+
+uninstall: ## Unload the module, and remove what 'make install' installed
+	@[ -n "$(DESTDIR)" ] || [ ! -x "$(INSTALLED_COMMAND)" ] || "$(INSTALLED_COMMAND)" unload
+	@set -e; for module in "$(DESTDIR)"/lib/modules/*/updates/mlx4_cm_pv.ko; do \
+		[ -e "$$module" ] || continue; \
+		rm -v "$$module"; \
+		$(if $(DESTDIR),,depmod "$$(basename "$${module%/updates/*}")";) \
+	done
+	@rm -fv "$(INSTALLED_COMMAND)" "$(INSTALLED_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_FISH)" "$(INSTALLED_ZSH)"
+	@for page in Documentation/*.rst Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
+	@for directory in ABI/testing ABI ""; do rmdir "$(DESTDIR)$(DOCDIR)/$$directory" 2>/dev/null || true; done
+
+deb: sysroot-command ## Build the DKMS package and the command's, into build/
+	@$(IN) scripts/packaging/build-debs $(VERSION)
+
+# What the command's tests and the installation's need.
+.PHONY: command-tests install-tests
+
+test: command-tests
+test-long: install-tests
+
+command-tests: sysroot-command
+	@$(NEED) promtool
+
+install-tests: command-tests deb
+	@$(NEED) git mount linux-perf bpftrace
