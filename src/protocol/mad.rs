@@ -94,6 +94,17 @@ impl<'a> Mad<'a> {
         Self(bytes)
     }
 
+    /// A message with only the fields that the C code reads.
+    pub fn made_up(message: Message, local_id: u32, target_guid: u64) -> [u8; Mad::SIZE] {
+        let mut bytes = [0; Mad::SIZE];
+        let mut mad = Mad(&mut bytes);
+        mad.set_field::<0, 4>(CM_SEND);
+        mad.set_field::<ATTRIBUTE, 2>((message as u16).to_be_bytes());
+        mad.set_field::<REQ_TARGET_GUID, 8>(target_guid.to_be_bytes());
+        mad.set_local_id(local_id);
+        bytes
+    }
+
     fn field<const AT: usize, const LEN: usize>(&self) -> [u8; LEN] {
         const { assert!(AT + LEN <= Mad::SIZE) };
         let mut field = [0; LEN];
@@ -101,9 +112,9 @@ impl<'a> Mad<'a> {
         field
     }
 
-    fn set_id<const AT: usize>(&mut self, id: u32) {
-        const { assert!(AT + 4 <= Mad::SIZE) };
-        self.0[AT..AT + 4].copy_from_slice(&id.to_be_bytes());
+    fn set_field<const AT: usize, const LEN: usize>(&mut self, field: [u8; LEN]) {
+        const { assert!(AT + LEN <= Mad::SIZE) };
+        self.0[AT..AT + LEN].copy_from_slice(&field);
     }
 
     /// The attribute id, whatever the rest of the header says.
@@ -148,11 +159,11 @@ impl<'a> Mad<'a> {
     }
 
     pub(super) fn set_local_id(&mut self, id: u32) {
-        self.set_id::<LOCAL_ID>(id);
+        self.set_field::<LOCAL_ID, 4>(id.to_be_bytes());
     }
 
     pub(super) fn set_remote_id(&mut self, id: u32) {
-        self.set_id::<REMOTE_ID>(id);
+        self.set_field::<REMOTE_ID, 4>(id.to_be_bytes());
     }
 
     pub(super) fn transaction_id(&self) -> Opaque {

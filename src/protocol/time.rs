@@ -12,6 +12,9 @@ const TICK_SHIFT: u32 = 30;
 pub struct Instant(u64);
 
 impl Instant {
+    /// Later than any deadline.
+    pub const NEVER: Self = Self(u64::MAX);
+
     /// The instant `nanos` after the clock's origin, which may be up to a century ago.
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)

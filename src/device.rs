@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A device that the module serves: its map, its lock, its cleanup and its functions' resets.
+
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Mutex, MutexGuard},
+};
+
+use crate::{
+    glue::{self, Events, IbDevice, Master, NANOS_PER_JIFFY},
+    host::{IdMap, KernelHost},
+    protocol::{FreeReason, Function, Instant},
+};
+
+/// The timer wheel rounds longer delays up by seconds, so those are waited out in steps.
+const LONGEST_SLEEP_NANOS: u64 = 4_000_000_000;
+
+pub(crate) struct Served {
+    pub(crate) master: Master,
+    pub(crate) map: IdMap,
+    /// The id that the C code would have used next.
+    pub(crate) legacy_next_id: u32,
+    events: Events,
+    /// The deadline that the cleanup is queued for.
+    queued_for: Instant,
+}
+
+impl Served {
+    /// An empty map that hears of resets through the slot with this number.
+    pub(crate) fn new(master: Master, slot: usize) -> Result<KBox<Self>> {
+        let served = Self {
+            master,
+            map: IdMap::new(glue::random_seed()).ok_or(ENOMEM)?,
+            legacy_next_id: 0,
+            events: Events::start(master, slot)?,
+            queued_for: Instant::NEVER,
+        };
+        Ok(KBox::new(served, GFP_KERNEL)?)
+    }
+
+    /// Must follow whatever may bring a deadline nearer.
+    #[inline(always)]
+    pub(crate) fn schedule_cleanup(&mut self) {
+        match self.map.next_deadline() {
+            Some(deadline) if deadline < self.queued_for => self.queue_cleanup(deadline),
+            _ => {}
+        }
+    }
+
+    #[cold]
+    fn queue_cleanup(&mut self, deadline: Instant) {
+        self.queued_for = deadline;
+        let wait = deadline.nanos_since(glue::now()).min(LONGEST_SLEEP_NANOS);
+        // At least a jiffy, which the handlers have to themselves between two batches.
+        let jiffies = wait.div_ceil(NANOS_PER_JIFFY).max(1);
+        self.events.clean_up_in(jiffies as usize);
+    }
+
+    pub(crate) fn purge(&mut self, function: Function, reason: FreeReason) {
+        self.map.purge(function, reason);
+        self.schedule_cleanup();
+    }
+}
+
+pub(crate) type SlotGuard<'a> = MutexGuard<'a, Option<KBox<Served>>>;
+
+/// The place of one served device. Slots last as long as the module, so a handler can find and
+/// lock one with no reference count; it then checks whose it is.
+#[pin_data]
+pub(crate) struct Slot {
+    /// The served device's address, or 0. Only a hint outside the registry's lock.
+    address: AtomicUsize,
+    /// A bit for each function that was reset since the map was last locked.
+    resets: [AtomicU64; Function::COUNT / 64],
+    #[pin]
+    served: Mutex<Option<KBox<Served>>>,
+}
+
+impl Slot {
+    pub(crate) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            address: AtomicUsize::new(0),
+            resets: Default::default(),
+            served <- new_mutex!(None),
+        })
+    }
+
+    #[inline(always)]
+    pub(crate) fn holds(&self, device: IbDevice) -> bool {
+        self.address.load(Relaxed) == device.address()
+    }
+
+    pub(crate) fn is_vacant(&self) -> bool {
+        self.address.load(Relaxed) == 0
+    }
+
+    /// Locks the map, with every reset so far applied: no MAD that follows one sees what it ended.
+    #[inline(always)]
+    pub(crate) fn lock(&self) -> SlotGuard<'_> {
+        let mut guard = self.served.lock();
+        let [low, high] = &self.resets;
+        if low.load(Relaxed) | high.load(Relaxed) != 0 {
+            self.apply_resets(guard.as_deref_mut());
+        }
+        guard
+    }
+
+    /// Safe in any context.
+    pub(crate) fn note_reset(&self, function: Function) {
+        let number = usize::from(function.number());
+        if let Some(word) = self.resets.get(number / 64) {
+            word.fetch_or(1 << (number % 64), Relaxed);
+        }
+    }
+
+    /// Drops the resets that a former device left. No notifier may be running.
+    pub(crate) fn forget_resets(&self) {
+        self.resets.iter().for_each(|word| word.store(0, Relaxed));
+    }
+
+    /// With no map yet, they wait for the one that is being taken over.
+    #[cold]
+    fn apply_resets(&self, served: Option<&mut Served>) {
+        let Some(served) = served else { return };
+        for (first, word) in (0..).step_by(64).zip(&self.resets) {
+            let bits = word.swap(0, Relaxed);
+            let slaves = (0..64).filter(|bit| bits & (1 << bit) != 0);
+            for function in slaves.filter_map(|bit| Function::new(first + bit)) {
+                served.purge(function, FreeReason::Reset);
+            }
+        }
+    }
+
+    /// The delayed work: frees one batch, and queues itself for the next.
+    pub(crate) fn clean_up(&self) {
+        if let Some(served) = self.lock().as_deref_mut() {
+            served.map.expire(&mut KernelHost::new(&served.master));
+            served.queued_for = Instant::NEVER;
+            served.schedule_cleanup();
+        }
+    }
+
+    pub(crate) fn fill(&self, served: KBox<Served>) {
+        let address = served.master.device.address();
+        *self.served.lock() = Some(served);
+        self.address.store(address, Relaxed);
+        self.clean_up();
+    }
+
+    /// Handlers go to the registry from now on.
+    pub(crate) fn vacate(&self) -> Option<KBox<Served>> {
+        self.address.store(0, Relaxed);
+        self.lock().take()
+    }
+}
