@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # The module: for any prepared kernel, or for the sysroot's.
 
-KRELEASE ?= $(shell uname -r)
-KDIR ?= $(firstword $(wildcard /var/cache/mlx4_cm_pv/$(KRELEASE)/kdir) /lib/modules/$(KRELEASE)/build)
+RELEASE ?= $(shell uname -r)
+KDIR ?= $(firstword $(wildcard /var/cache/mlx4_cm_pv/$(RELEASE)/kdir) /lib/modules/$(RELEASE)/build)
 KBUILD_DIR ?= build/kbuild
 KBUILD = $(MAKE) --no-print-directory -C $(KDIR) M=$(CURDIR) MO=$(abspath $(KBUILD_DIR))
 
@@ -12,9 +12,8 @@ SYSROOT_MAKE = $(IN) make -s KDIR=$(LINUX)/kdir $(if $(filter debug,$(KERNEL)),L
 .PHONY: modules modules_install module clean
 
 modules: ## Build for the kernel in KDIR, the running one by default (plain 'make')
-	@scripts/check-kdir $(KDIR)
-	@mkdir -p $(KBUILD_DIR)
-	@$(KBUILD) modules
+	@rustc=$$(scripts/check-kdir $(KDIR)) && mkdir -p $(KBUILD_DIR) && \
+		$(KBUILD) RUSTC=$$rustc modules
 	@cp $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
 
 modules_install:

@@ -10,12 +10,11 @@ mod livepatch;
 use crate::mad::Mad;
 use crate::play::{Device, Failure, Player};
 use crate::script::{Action, Line, Scenario, LAST_FUNCTION};
-use livepatch::Livepatch;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-pub use livepatch::server;
+pub use livepatch::{server, Livepatch};
 
 /// Keeps the C code from handing out wire id 0, except where a scenario asks for that.
 const FIRST_WIRE_ID: u32 = 1000;

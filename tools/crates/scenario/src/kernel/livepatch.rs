@@ -22,13 +22,13 @@ pub fn server() -> Server {
     }
 }
 
-pub(super) struct Livepatch<'a> {
-    pub(super) module: Option<&'a [u8]>,
+pub struct Livepatch<'a> {
+    pub module: Option<&'a [u8]>,
 }
 
 impl Livepatch<'_> {
     /// Returns once the transition has ended.
-    pub(super) fn switch_to(&self, wanted: Server) -> io::Result<()> {
+    pub fn switch_to(&self, wanted: Server) -> io::Result<()> {
         if server() == wanted {
             return Ok(());
         }
