@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The communication channel between the VFs' drivers and the PF's, and a VF's reset (FLR).
+//!
+//! Each VF has a pair of dwords: its request and the PF's reply. The drivers give them their
+//! meaning. The card knows only that a request is pending while the two top bits differ.
+
+use crate::{
+    card::Card,
+    command::{split_address, Command, Outcome, Status},
+    eq::{Event, Kind},
+    layout::Field,
+};
+
+pub const PAGE_SIZE: u64 = 4096;
+pub const PAIR_SIZE: u64 = 8;
+const REPLY: u64 = 4;
+const TOGGLE: u32 = 1 << 31;
+
+const MAX_COPY: usize = 4096;
+
+/// In the event, a bit for each function with a request.
+const FUNCTIONS_0_TO_31: Field = Field::be32(8);
+const FUNCTIONS_32_TO_63: Field = Field::be32(12);
+
+/// Where a function's pair is in the PF's page.
+pub fn pair(function: usize) -> u64 {
+    function as u64 * PAIR_SIZE
+}
+
+pub struct Channel {
+    dwords: [u32; PAGE_SIZE as usize / 4],
+    armed: bool,
+    /// A bit for each VF that has used the channel since it was last reset.
+    in_use: u64,
+}
+
+impl Default for Channel {
+    fn default() -> Self {
+        Self {
+            dwords: [0; PAGE_SIZE as usize / 4],
+            armed: false,
+            in_use: 0,
+        }
+    }
+}
+
+impl Channel {
+    pub fn read(&self, offset: u64) -> u32 {
+        self.dwords[offset as usize / 4]
+    }
+
+    pub fn write(&mut self, offset: u64, value: u32) {
+        self.dwords[offset as usize / 4] = value;
+    }
+
+    /// The dwords stay, since the PF's driver leaves an error there for the VFs to find.
+    pub fn reset(&mut self) {
+        (self.armed, self.in_use) = (false, 0);
+    }
+
+    fn pending(&self) -> u64 {
+        (1..u64::BITS as usize)
+            .filter(|&vf| (self.read(pair(vf)) ^ self.read(pair(vf) + REPLY)) & TOGGLE != 0)
+            .fold(0, |pending, vf| pending | 1 << vf)
+            & self.in_use
+    }
+}
+
+impl Card {
+    pub(crate) fn write_comm_pair(&mut self, vf: usize, offset: u64, value: u32) {
+        self.comm.write(pair(vf) + offset, value);
+        self.comm.in_use |= 1 << vf;
+        self.announce_requests();
+    }
+
+    pub(crate) fn arm_comm_channel(&mut self) {
+        self.comm.armed = true;
+        self.announce_requests();
+    }
+
+    fn announce_requests(&mut self) {
+        let pending = self.comm.pending();
+        if self.comm.armed && pending != 0 {
+            self.comm.armed = false;
+            let functions = [
+                (FUNCTIONS_0_TO_31, pending),
+                (FUNCTIONS_32_TO_63, pending >> 32),
+            ];
+            self.post_async(Event::new(Kind::CommChannel, &functions));
+        }
+    }
+
+    /// ACCESS_MEM: how the PF's driver reads a VF's command and writes its result.
+    pub(crate) fn copy_between_functions(&mut self, command: &Command) -> Outcome {
+        let mut data = [0; MAX_COPY];
+        let data = data
+            .get_mut(..command.modifier as usize)
+            .ok_or(Status::ExceedsLimit)?;
+        let (source, from) = split_address(command.input);
+        let (target, to) = split_address(command.output);
+        self.bus.memory(source)?.read(from, data)?;
+        Ok(self.bus.memory(target)?.write(to, data)?)
+    }
+
+    /// Cuts the VF off from memory, and asks the PF's driver to free what it owned.
+    pub(crate) fn start_function_reset(&mut self, vf: usize) {
+        let was_in_use = self.comm.in_use & 1 << vf != 0;
+        self.comm.in_use &= !(1 << vf);
+        if was_in_use && self.hca.async_eq.is_some() {
+            self.note(format_args!("function {vf}: reset"));
+            self.bus.functions[vf].resetting = true;
+            self.post_async(Event::about(Kind::FunctionReset, vf as u32));
+        }
+    }
+
+    pub(crate) fn finish_function_reset(&mut self, vf: usize) -> Outcome {
+        let function = self.bus.functions.get_mut(vf).ok_or(Status::BadIndex)?;
+        function.resetting = false;
+        Ok(())
+    }
+}

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The two BARs: the PF's registers, and each function's pages of doorbells (UARs).
+
+use crate::{
+    card::{Card, PF},
+    comm, command,
+};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Bar {
+    Registers,
+    Uar,
+}
+
+pub const ERROR_BUFFER: u64 = 0x1_f000;
+pub const HCR: u64 = 0x8_0680;
+const HCR_END: u64 = HCR + command::HCR_SIZE as u64;
+const OWNERSHIP: u64 = 0x8_069c;
+pub const COMM_PAGE: u64 = 0x9_0000;
+const COMM_PAGE_END: u64 = COMM_PAGE + comm::PAGE_SIZE;
+const RESET: u64 = 0xf_0010;
+pub const CLEAR_INTERRUPT: u64 = 0xf_0058;
+
+pub const UAR_PAGE_SIZE: u64 = 4096;
+pub const SEND_DOORBELL: u64 = 0x14;
+pub const CQ_DOORBELL: u64 = 0x20;
+const CQ_DOORBELL_INDEX: u64 = 0x24;
+pub const EQ_DOORBELLS: u64 = 0x800;
+const EQ_DOORBELL_STRIDE: u64 = 8;
+const EQS_PER_PAGE: u64 = 4;
+const EQ_DOORBELLS_END: u64 = EQ_DOORBELLS + EQS_PER_PAGE * EQ_DOORBELL_STRIDE;
+
+impl Card {
+    /// Registers are whole dwords. Anything else, and any offset without a register, reads 0.
+    pub(crate) fn read_bar(&mut self, function: usize, bar: Bar, offset: u64, data: &mut [u8]) {
+        data.fill(0);
+        if offset % 4 == 0 {
+            for (dword, offset) in data.chunks_exact_mut(4).zip((offset..u64::MAX).step_by(4)) {
+                dword.copy_from_slice(&self.read_dword(function, bar, offset).to_be_bytes());
+            }
+        }
+    }
+
+    pub(crate) fn write_bar(&mut self, function: usize, bar: Bar, offset: u64, data: &[u8]) {
+        if offset % 4 == 0 {
+            for (dword, offset) in data.chunks_exact(4).zip((offset..u64::MAX).step_by(4)) {
+                let value = u32::from_be_bytes([dword[0], dword[1], dword[2], dword[3]]);
+                match bar {
+                    Bar::Registers if function == PF => self.write_register(offset, value),
+                    Bar::Registers => {}
+                    Bar::Uar => self.write_uar(function, offset, value),
+                }
+            }
+        }
+    }
+
+    fn read_dword(&mut self, function: usize, bar: Bar, offset: u64) -> u32 {
+        match (function, bar, offset) {
+            (PF, Bar::Registers, HCR..HCR_END) => self.hcr.read(offset - HCR),
+            (PF, Bar::Registers, OWNERSHIP) => std::mem::replace(&mut self.owned, true).into(),
+            (PF, Bar::Registers, COMM_PAGE..COMM_PAGE_END) => self.comm.read(offset - COMM_PAGE),
+            (1.., Bar::Uar, ..comm::PAIR_SIZE) => self.comm.read(comm::pair(function) + offset),
+            _ => 0,
+        }
+    }
+
+    fn write_register(&mut self, offset: u64, value: u32) {
+        match offset {
+            HCR..HCR_END => self.write_hcr(offset - HCR, value),
+            OWNERSHIP => self.owned = value != 0,
+            COMM_PAGE..COMM_PAGE_END => self.comm.write(offset - COMM_PAGE, value),
+            RESET => self.reset(),
+            _ => {}
+        }
+    }
+
+    fn write_uar(&mut self, function: usize, offset: u64, value: u32) {
+        if function != PF && offset < comm::PAIR_SIZE {
+            return self.write_comm_pair(function, offset, value);
+        }
+        let page = offset / UAR_PAGE_SIZE;
+        match offset % UAR_PAGE_SIZE {
+            SEND_DOORBELL => self.ring_send_doorbell(function, page, value >> 8),
+            CQ_DOORBELL => self.bus.functions[function].cq_doorbell = value,
+            CQ_DOORBELL_INDEX => {
+                let request = self.bus.functions[function].cq_doorbell;
+                self.arm_cq(function, page, request, value);
+            }
+            doorbell @ EQ_DOORBELLS..EQ_DOORBELLS_END if doorbell % EQ_DOORBELL_STRIDE == 0 => {
+                let eqn = page * EQS_PER_PAGE + (doorbell - EQ_DOORBELLS) / EQ_DOORBELL_STRIDE;
+                self.ring_eq_doorbell(function, eqn as u32, value);
+            }
+            _ => {}
+        }
+    }
+}
