@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# Running one scenario file or capture, and fuzzing.
+# Running one scenario file or capture.
 
 ON ?= core
 

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A failed allocation costs one MAD at most.
+
+use crate::metered::{Metered, BYTES, FAILURES, FAIL_AFTER};
+use crate::rig::{request, Rig};
+use protocol::{DropReason, IdMap, State, Verdict};
+use scenario::mad::{Field, Mad, Message};
+
+/// Enough for both tables to outgrow their first directory.
+const CONNECTIONS: u32 = 700;
+
+/// Runs `work` with its first allocation failing, then its second, and so on.
+fn with_each_failure(work: impl Fn()) -> usize {
+    let fails = |&point: &usize| {
+        let before = FAILURES.get();
+        FAIL_AFTER.set(Some(point));
+        work();
+        assert_eq!(BYTES.get(), 0, "leaked at allocation {point}");
+        FAILURES.get() > before
+    };
+    (0..).take_while(fails).count()
+}
+
+#[test]
+fn at_each_point_of_making_a_map() {
+    let points = with_each_failure(|| {
+        let before = FAILURES.get();
+        let made = IdMap::<Metered>::new(scenario::host::seed(0)).is_some();
+        assert_eq!(made, FAILURES.get() == before);
+    });
+    assert!(points > 0);
+}
+
+#[test]
+fn at_each_point_of_filling_it() {
+    let points = with_each_failure(|| {
+        let point = FAIL_AFTER.take();
+        let mut rig = Rig::new();
+        FAIL_AFTER.set(point);
+
+        let wire_ids: Vec<_> = (1..=CONNECTIONS).map(|id| accept(&mut rig, id)).collect();
+        for (id, wire_id) in (1..).zip(wire_ids) {
+            let rtu = Mad::new(Message::Rtu).ids(id, wire_id);
+            assert_eq!(rig.receive_mad(rtu), Some((1, id)));
+        }
+        let stats = rig.device.map.stats();
+        assert_eq!(stats.entries_in(State::Established), CONNECTIONS);
+        assert_eq!(stats.entries, CONNECTIONS);
+        assert_eq!(rig.device.map.request_count(), 0);
+    });
+    assert!(points > 500, "only {points} allocations");
+}
+
+/// A REQ passes even without its record. A REP is dropped as it was, and its resend passes.
+fn accept(rig: &mut Rig, id: u32) -> u32 {
+    assert_eq!(rig.receive_mad(request(1, 9, id)), Some((1, 0)));
+
+    let rep = Mad::new(Message::Rep)
+        .ids(id, id)
+        .with(Field::Tid, id.into());
+    let (before, mut mad) = (FAILURES.get(), rep);
+    let verdict = rig.device.multiplex(1, &mut mad.0);
+    if FAILURES.get() == before {
+        assert!(matches!(verdict, Verdict::Pass(_)));
+        return mad.local();
+    }
+    assert_eq!((verdict, mad), (Verdict::Drop(DropReason::NoMemory), rep));
+    assert_eq!(rig.device.entries().len() as u32, id - 1);
+    rig.send_mad(1, rep).unwrap()
+}
+
+/// The lock is dropped to allocate, so both ports' handlers may meet the same shortage.
+#[test]
+fn memory_that_is_supplied_twice_or_late_does_no_harm() {
+    let mut rig = Rig::new();
+    let mut met = Vec::new();
+    for id in 0..5000 {
+        let device = &mut rig.device;
+        let mut req = Mad::new(Message::Req).ids(id, 0);
+        while let Verdict::Retry(shortage) =
+            (device.map).multiplex(&mut device.host, 1, &mut protocol::Mad::new(&mut req.0))
+        {
+            met.push(shortage);
+            for shortage in [shortage, shortage, met[met.len() / 2]] {
+                assert!(device.meet(shortage));
+            }
+        }
+    }
+    assert!((0..5000).all(|id| rig.holds(1, id)));
+    rig.wait(115);
+    assert_eq!(rig.device.entries(), []);
+}

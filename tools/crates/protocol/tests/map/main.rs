@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Properties of the map that no single scenario can show.
+
+mod allocation;
+mod collisions;
+mod deadlines;
+mod inherited;
+mod metered;
+mod naive;
+mod properties;
+mod quota;
+mod rig;
+mod sequence;
+mod wire_ids;
