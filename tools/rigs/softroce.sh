@@ -9,6 +9,8 @@
 
 SOFTROCE=/run/softroce
 declare -gA SOFTROCE_HOSTS=([vf1]=192.0.2.1 [vf2]=192.0.2.2 [peer]=192.0.2.100)
+# Both spare opening the host's files; see softroce_preload.
+export PATH=$SOFTROCE/bin:/usr/sbin:/usr/bin:$PATH LC_ALL=C
 
 softroce_help() {
 	cat <<-'HELP'
@@ -89,17 +91,21 @@ softroce_entries() {
 	fi
 }
 
-# With idle time skipped, each wait for a file on the host lets the guest's
-# timers run on. So read all that a connection needs before there is one.
+# With idle time skipped, the guest's timers run on whenever it opens one of the
+# host's files, cached or not. Touching a file moves it into the overlay's memory.
 softroce_preload() {
-	local program
-	mkdir -p "$SOFTROCE/bin" &&
-		cp /project/build/cargo/release/{softroce-switch,standin} "$SOFTROCE/bin" || return
-	[[ $PATH == "$SOFTROCE/bin:"* ]] || PATH=$SOFTROCE/bin:/usr/sbin:/usr/bin:$PATH
-	for program in rping ucmatose udaddy timeout sleep cat grep sed awk dmesg; do
-		cat "$(command -v $program)" >/dev/null || return
-	done
-	cat /usr/lib/*/librdmacm.so.1 >/dev/null && ibv_devices >/dev/null
+	local files=(/usr/bin/{rping,ucmatose,udaddy,ip,rdma,kmod,timeout,sleep,cat,grep,sed,dmesg}
+		/usr/lib/*/libibverbs/librxe-*.so /usr/lib/*/libgcc_s.so.1)
+
+	[ ! -d "$SOFTROCE/bin" ] || return 0
+	mapfile -t files < <(ldd "${files[@]}" | grep -o '/[^ :]*' | sort -u)
+	mapfile -t -O ${#files[@]} files < <(realpath "${files[@]}")
+	touch -ch "${files[@]}" /{bin,sbin,lib,lib64} /usr/sbin/{ip,modprobe} \
+		/etc/{ld.so.cache,localtime,*.conf} || return
+	# Every client would load each of the other providers.
+	mount -t tmpfs providers /etc/libibverbs.d && echo driver rxe >/etc/libibverbs.d/rxe.driver &&
+		mkdir -p "$SOFTROCE/bin" &&
+		cp /project/build/cargo/release/{softroce-switch,standin} "$SOFTROCE/bin" && hash -r
 }
 
 softroce_plug() {
