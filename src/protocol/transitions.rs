@@ -86,7 +86,14 @@ impl Entry {
     pub(super) fn is_restarted_by(&self, message: Message, mad: &Mad<'_>) -> bool {
         self.role != Role::Inherited
             && match message {
-                Message::Req => !matches!(self.state, State::ReqSent | State::RepRcvd),
+                // A resend may cross the REP, or be overtaken by the RTU.
+                Message::Req => {
+                    self.role != Role::Active
+                        || !matches!(
+                            self.state,
+                            State::ReqSent | State::RepRcvd | State::Established
+                        )
+                }
                 Message::Rep => self.role != Role::Passive || self.peer_cm_id != mad.remote_id(),
                 Message::SidrReq => self.state != State::Sidr,
                 _ => false,
@@ -122,8 +129,17 @@ impl Entry {
     /// Follows a message from the function that does not restart the entry.
     #[inline(always)]
     pub(super) fn sent(&mut self, message: Message, mad: &Mad<'_>, at: Moment) {
-        let replied_to =
-            self.role == Role::Active && matches!(self.state, State::RepRcvd | State::Presumed);
+        let replied_to = self.role == Role::Active
+            && match self.state {
+                State::RepRcvd | State::Presumed => true,
+                // The next REP may have passed before the REJ of the stale one came back.
+                State::ReqSent => self.ending == Ending::CalledStale,
+                // The REJ came from another cm_id than the one whose REP the function took.
+                State::Closing => {
+                    self.is_provisionally_closed() && self.peer_cm_id != mad.remote_id()
+                }
+                _ => false,
+            };
         match message {
             _ if self.state == State::Sidr => {
                 if message == Message::SidrReq {
@@ -144,7 +160,10 @@ impl Entry {
                 self.confirm_peer(mad.remote_id());
                 self.establish();
             }
-            Message::Req => self.arm(at),
+            Message::Rtu if self.role == Role::Active && self.state == State::Established => {
+                self.confirm_peer(mad.remote_id());
+            }
+            Message::Req if self.state != State::Established => self.arm(at),
             Message::Rep if self.state == State::RepSent => self.rep_again(at),
             Message::Rep if self.state == State::MraSent || self.is_revived_by_rep() => {
                 self.first_rep(State::RepSent, at);
@@ -154,7 +173,8 @@ impl Entry {
             }
             Message::Mra if mad.about() == About::Rep && replied_to => {
                 self.confirm_peer(mad.remote_id());
-                if self.state == State::Presumed {
+                if self.state != State::RepRcvd {
+                    self.ending = Ending::None;
                     self.first_rep(State::RepRcvd, at);
                 }
                 self.acknowledged(mad, at);
@@ -173,14 +193,15 @@ impl Entry {
     }
 
     fn sent_rej(&mut self, mad: &Mad<'_>, at: Moment) {
-        let calls_stale = mad.about() == About::Rep && mad.rej_reason() == REASON_STALE_CONNECTION;
-        if calls_stale && matches!(self.state, State::ReqSent | State::RepRcvd) {
+        if calls_rep_stale(mad) && matches!(self.state, State::ReqSent | State::RepRcvd) {
             // ib_cm goes on resending its REQ.
+            if self.state == State::RepRcvd {
+                self.ending = Ending::CalledStale;
+            }
             self.state = State::ReqSent;
-            self.ending = Ending::None;
             self.confirm_peer(0);
             self.arm(at);
-        } else {
+        } else if !self.has_outlived(mad) {
             self.close(Ending::Rejected, at);
         }
     }
@@ -204,7 +225,7 @@ impl Entry {
                     About::Req => 0,
                     _ => mad.local_id(),
                 };
-                if self.has_peer(sender) {
+                if self.has_peer(sender) && !self.has_outlived(mad) {
                     self.rejected(mad, at);
                 }
             }
@@ -212,7 +233,8 @@ impl Entry {
             Message::Rtu
                 if from_peer
                     && self.role == Role::Passive
-                    && matches!(self.state, State::RepSent | State::Presumed) =>
+                    && (matches!(self.state, State::RepSent | State::Presumed)
+                        || self.ending == Ending::CalledStale) =>
             {
                 self.establish();
             }
@@ -230,6 +252,11 @@ impl Entry {
             },
             _ => {}
         }
+    }
+
+    /// Whether a REJ is of an earlier REP than the one that the RTU accepted.
+    fn has_outlived(&self, rej: &Mad<'_>) -> bool {
+        self.state == State::Established && calls_rep_stale(rej)
     }
 
     /// Whether the function may still be waiting for a REP.
@@ -358,4 +385,8 @@ impl Entry {
             _ => at.after_hold(self.timing),
         };
     }
+}
+
+fn calls_rep_stale(rej: &Mad<'_>) -> bool {
+    rej.about() == About::Rep && rej.rej_reason() == REASON_STALE_CONNECTION
 }
