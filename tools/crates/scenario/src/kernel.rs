@@ -9,7 +9,7 @@ mod livepatch;
 
 use crate::mad::Mad;
 use crate::play::{Device, Failure, Player};
-use crate::script::{Action, Line, Scenario, LAST_FUNCTION};
+use crate::script::{Action, Line, Scenario};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -107,9 +107,11 @@ struct Lane<'a> {
 
 impl<'a> Lane<'a> {
     fn new(device: u32, scenario: &'a Scenario) -> io::Result<Self> {
+        // No more than it needs, since each costs the module a tree in sysfs.
+        let vfs = scenario.last_function().max(1);
         let lane = Self {
             scenario,
-            device: standin::Device::create_master(device, LAST_FUNCTION.into())?,
+            device: standin::Device::create_master(device, vfs.into())?,
             player: Player::default(),
             failure: None,
         };

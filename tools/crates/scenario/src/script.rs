@@ -5,7 +5,7 @@
 use crate::mad::{Field, Message};
 use std::time::Duration;
 
-/// A scenario's device has as many VFs as a ConnectX-3 can.
+/// A ConnectX-3 can have this many VFs.
 pub const LAST_FUNCTION: u8 = 126;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -91,6 +91,23 @@ impl Scenario {
         }
         steps.sort_by_key(|&(time, _)| time);
         steps
+    }
+
+    /// The highest function that it names and that can exist.
+    pub fn last_function(&self) -> u8 {
+        let named = |line: &Line| match &line.action {
+            Action::Send(sending, _) => match sending.way {
+                Way::Out { function } | Way::In { grh: function } => [Some(function), sending.to],
+                Way::InRoce => [None; 2],
+            },
+            Action::Reset { function } => [Some(*function), None],
+            Action::Switch(_) => [None; 2],
+        };
+        let functions = self.lines.iter().flat_map(named).flatten();
+        functions
+            .filter(|&function| function <= LAST_FUNCTION)
+            .max()
+            .unwrap_or(0)
     }
 
     /// Its `attach` and `detach` lines, in order.

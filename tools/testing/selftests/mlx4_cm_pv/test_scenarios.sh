@@ -1,0 +1,15 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Every scenario holds with the module, on the kernel's own timers.
+#
+# suite: test debug
+# guest: --clock skip
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/scenarios.sh
+. "$(dirname "$0")/scenarios.sh"
+
+load_standin
+load_module
+expect_scenarios "$SCENARIOS"/*.cm -- "${FAIL_AFTER_DETACH[@]}"
