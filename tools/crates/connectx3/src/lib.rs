@@ -37,5 +37,7 @@ mod sa;
 mod send;
 pub mod server;
 mod srq;
+#[cfg(test)]
+mod tests;
 
 pub use card::{Card, Options, MAX_VFS};

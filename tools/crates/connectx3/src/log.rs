@@ -48,6 +48,9 @@ impl Log {
     }
 
     fn print(&self, now: Instant, message: Arguments) {
+        if cfg!(test) {
+            return;
+        }
         let line = format!("[{:9.3}] {message}\n", (now - self.start).as_secs_f64());
         // A full disk or a closed pipe is no reason to stop the card.
         let _ = io::stderr().write_all(line.as_bytes());

@@ -19,12 +19,12 @@ card_error() {
 }
 
 # card_start [OPTION...]: starts the model, which with its guests ends when this
-# shell does.
+# shell does. CARD_LINK is its --link.
 card_start() {
 	card=$(mktemp -d)
 	mkdir -p /project/build/logs
 	card_log=/project/build/logs/$CARD_NAME-model.log
-	connectx3 serve "$card" --link manual "$@" 2>"$card_log" &
+	connectx3 serve "$card" --link "${CARD_LINK:-manual}" "$@" 2>"$card_log" &
 	card_model=$!
 	trap card_clean_up EXIT
 	until [ -S "$card/control.sock" ]; do
@@ -67,13 +67,13 @@ card_boot() {
 	{
 		local status=0
 		/project/scripts/vm --name "$CARD_NAME-$guest" --timeout "$CARD_TIMEOUT" "${options[@]}" \
-			scripts/card-guest || status=$?
+			tools/rigs/card-guest || status=$?
 		echo "$status" >"$at.status"
 	} >"$at.errors" 2>&1 &
 }
 
 # on GUEST COMMAND...: runs a line of shell in a guest, with its output and its
-# status. The functions of scripts/card-guest are there to call.
+# status. The functions of tools/rigs/card-guest are there to call.
 on() {
 	local guest=$1 at=$card/$1 tag=$SRANDOM
 	shift
@@ -113,11 +113,14 @@ on_each() {
 	return "$status"
 }
 
-# Boots pf, vf1 and vf2, and waits until all their ports are active.
-card_bring_up() {
+card_boot_all() {
 	card_boot pf
 	card_boot vf1
 	card_boot vf2
+}
+
+# Waits until the ports of pf, vf1 and vf2 are active.
+card_load_drivers() {
 	on pf load_driver num_vfs=2 &&
 		card_control link up &&
 		on_each 'pf vf1 vf2' 'load_driver && await port_is_active'

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests of the whole card, through its BARs and its guests' memory.
+
+mod commands;
+mod connections;
+mod datagrams;
+mod driver;
+mod random;
+mod subnet;
