@@ -20,8 +20,8 @@ INSTALL_STDIN := install -Dm 644 /dev/stdin
 
 .PHONY: prepare command sysroot-command install install-module install-command uninstall deb
 
-prepare: ## Prepare this host's kernel (or KRELEASE=...) for 'make'
-	@scripts/prepare-kdir $(KRELEASE) >/dev/null
+prepare: ## Prepare this host's kernel (or RELEASE=...) for 'make'
+	@scripts/prepare-kdir $(RELEASE) >/dev/null
 
 command: $(COMMAND) ## Build the static mlx4-cm-pv with this host's cargo
 
