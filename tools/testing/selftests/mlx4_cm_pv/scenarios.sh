@@ -2,9 +2,34 @@
 # shellcheck shell=bash disable=SC2034
 # What the scenario tests share, and what they expect of each kernel's C code.
 
-SCENARIOS=$(dirname "$0")/../../scenarios
+SCENARIOS=$(realpath --relative-base=. "$(dirname "$0")/../../scenarios")
 
 COMPATIBLE_BUT_FAIL=() CORRECTED_BUT_HOLD=() FAIL_AFTER_DETACH=()
+
+# The files describe 7.3's C code. That of 7.2 has no timer for a handshake.
+if [[ $(uname -r) == 7.2.* ]]; then
+	COMPATIBLE_BUT_FAIL=(
+		# It translates no outbound REJ but a timeout REJ.
+		reject-sent-after-own-rep-frees-the-entry
+		reject-of-a-rep-frees-the-entry
+		stalled-guest-with-one-retry
+		# It leaks these entries.
+		timeout-reject-sent
+		unanswered-request-is-freed
+		unanswered-reply-is-freed
+		sidr-requester
+		timeout-reject-crosses-the-reply
+	)
+	# In 7.3 it is that timer that breaks these.
+	CORRECTED_BUT_HOLD=(
+		established-by-first-data-packet
+		reply-long-after-an-mra
+		wire-id-is-stable-over-all-resends
+		first-data-packet-with-no-retries
+	)
+	# It leaks a handshake that it is handed, as it would one of its own.
+	FAIL_AFTER_DETACH=(abandoned-handshake-is-not-pinned-by-detach)
+fi
 
 # expect_scenarios FILE... -- NAME...: a whole test, in which just the named
 # scenarios must fail.
