@@ -189,6 +189,16 @@ stage() {
 	[[ $PATH == "$STAGE":* ]] || PATH=$STAGE:/usr/sbin:/usr/bin:$PATH
 }
 
+# preload PROGRAM...: the same for the guest's own programs and their libraries.
+# Touching a file moves it into the memory of the overlay that is the root.
+preload() {
+	local files
+	mapfile -t files < <(type -P "$@")
+	mapfile -t files < <(ldd "${files[@]}" | grep -o '/[^ :]*' | sort -u)
+	mapfile -t -O ${#files[@]} files < <(realpath "${files[@]}")
+	touch -ach "${files[@]}" /{bin,sbin,lib,lib64} /etc/{ld.so.cache,localtime,alternatives/awk}
+}
+
 # insert NAME [PARAMETER...]: insmod from MODULES, by way of memory likewise.
 insert() {
 	local file=$1.ko
@@ -276,6 +286,8 @@ leave_kernel() {
 if [ -n "${MODULES:-}" ]; then
 	# The default limit on writes to /dev/kmsg would drop marks.
 	put /proc/sys/kernel/printk_devkmsg on
+	# Reading the boot's lines again and again is slow under emulation.
+	dmesg --clear
 	mark_log
 	first_log_mark=$log_mark
 	trap leave_kernel EXIT

@@ -1,0 +1,118 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# A failed allocation costs one MAD or one attach, and no connection.
+#
+# suite: debug
+# guest: --clock skip
+# timeout: 1200
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
+. "$(dirname "$0")/traffic.sh"
+
+FAILSLAB=/sys/kernel/debug/failslab
+
+# starve BYTES: tasks that are marked may allocate so much, and then nothing.
+starve() {
+	put "$FAILSLAB/verbose" 0
+	put "$FAILSLAB/task-filter" Y
+	put "$FAILSLAB/ignore-gfp-wait" N
+	put "$FAILSLAB/times" -1
+	put "$FAILSLAB/space" "$1"
+	put "$FAILSLAB/probability" 100
+}
+
+# mark_workers 0|1: one of them ends a transition, and so does the taking over.
+mark_workers() {
+	local task name
+	for task in /proc/[0-9]*; do
+		read -r name 2>/dev/null <"$task/comm" || continue
+		[[ $name != kworker/* ]] || put "$task/make-it-fail" "$1" 2>/dev/null || true
+	done
+}
+
+feed() {
+	put "$FAILSLAB/probability" 0
+	mark_workers 0
+}
+
+each_mad() {
+	local refusals
+	attach
+	cm-traffic open before count=10 vf=9
+	starve 0
+	refusals=$(cm-traffic open live count=4000 vf=1-4 starve=yes)
+	feed
+	echo "$refusals refusals"
+	expect_between "the number of refusals" "$refusals" 2 100000
+	expect_attrs mlx4_0 drops/no_memory="$refusals" entries/{established,total}=4010
+	expect_eq "the sum of the functions' drops" \
+		"$(awk '{ sum += $1 } END { print sum }' "$CM_PV"/functions/[1-4]/drops/no_memory)" \
+		"$refusals"
+	[ "$(count_log "memory")" -gt 0 ] || fail "no drop was logged"
+
+	# Ending a connection takes no memory.
+	starve 0
+	expect_eq "the number of refusals to close" "$(close live starve=yes)" 0
+	feed
+	close before
+	sleep 120
+	expect_attrs mlx4_0 entries/total=0 requests=0
+}
+
+# Each round lets it get further, until it gets through.
+taking_over() {
+	local bytes=0 failures=0
+	standin create 0
+	cm-traffic open live count=2000 vf=1-4
+	while :; do
+		send 0 in req vf=5 local=$((100 + failures))
+		mark_log
+		standin stall
+		insert mlx4_cm_pv
+		mark_workers 1
+		starve $bytes
+		standin resume
+		wait_for_transition
+		feed
+		holds "$CM_PV/state" out-of-memory || break
+
+		expect_log "mlx4_0: out of memory while taking over, the C code keeps serving"
+		expect_c_entries 2000
+		expect_mapped live 2000
+		send 0 in rej local=$((100 + failures)) reason=4
+		expect_eq "the timeout REJ's receiver" "$receiver" 5
+		unload_module
+		expect_log
+		expect_c_entries 2000
+		failures=$((failures + 1)) bytes=$((bytes * 2 + 4096))
+		[ $failures -lt 16 ] || fail "no amount of memory is enough"
+	done
+	echo "$failures attempts failed"
+	[ $failures -ge 2 ] || fail "it never ran out halfway"
+	expect_attrs mlx4_0 state=attached entries/inherited=2000
+	close live
+}
+
+handing_back() {
+	local kept
+	attach
+	cm-traffic open live count=200
+	starve 20000
+	(
+		exec >"$PATCH/enabled"
+		put /proc/self/make-it-fail 1
+		echo 0
+	)
+	feed
+	unload_module
+	kept=$(standin c-entries 0)
+	expect_between "the number handed back" "$kept" 1 199
+	expect_eq "the log" "$(module_log | sort)" "$(
+		echo "mlx4_0: detached, handed back $kept entries"
+		echo "mlx4_0: the C code could not take back $((200 - kept)) entries"
+	)"
+	sleep 120
+	expect_mapped live "$kept"
+}
+
+run_cases each_mad taking_over handing_back
