@@ -9,7 +9,7 @@ ON ?= core
 SCENARIO_FILE = build/scenario/$$(basename -- "$$FILE")
 
 scenario-file: sysroot
-	@[ -f "$$FILE" ] || { echo "FILE=$$FILE is not a file" >&2; exit 1; }
+	@[ -f "$$FILE" ] || { echo "give FILE=PATH; '$$FILE' is not a file" >&2; exit 1; }
 	@$(CARGO) build --quiet --release --locked -p scenario
 	@[ "$$FILE" -ef "$(SCENARIO_FILE)" ] || install -D -m 644 -- "$$FILE" "$(SCENARIO_FILE)"
 
