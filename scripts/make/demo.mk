@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The demo and the guest prompt. Each rig has targets demo-RIG and shell-RIG.
 
-RIG ?= softroce
+RIG ?= card
 RIGS := softroce card passthrough
 
 .PHONY: demo shell unknown-rig softroce demo-softroce shell-softroce

@@ -1,0 +1,16 @@
+# SPDX-License-Identifier: GPL-2.0
+# The demo and the prompts on the ConnectX-3 model.
+
+.PHONY: card demo-card shell-card
+
+card: sysroot ## Build the ConnectX-3 model alone, as build/cargo/release/connectx3
+	@$(CARGO) build --release --locked -p connectx3 -p cm-probe
+
+demo-card: module card
+	@$(IN) tools/rigs/card-demo
+
+shell-card: module card
+	@$(NEED) tmux socat
+	@$(IN) tools/rigs/card-shell
+
+test-long: tshark
