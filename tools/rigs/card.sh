@@ -50,7 +50,7 @@ card_control() {
 # card_boot GUEST [FUNCTION...]: starts a guest with the function of its name, or
 # with those given. It does not wait; the first 'on' does.
 card_boot() {
-	local guest=$1 at=$card/$1 function port=0 argument options=() qemu
+	local guest=$1 at=$card/$1 function port=0 argument options=(--append no_timer_check) qemu
 	[ $# = 1 ] || shift
 	rm -f "$at".{in,out,status}
 	mkfifo "$at".{in,out}
