@@ -2,7 +2,7 @@
 
 //! Three guests behind the core and two peers, and the checks on what passes between them.
 
-use crate::events::{Event, Events, Faults, Node, Packet};
+use crate::events::{Event, Events, Faults, Millis, Node, Packet};
 use crate::ib_cm::{Cm, State, Timer};
 use protocol::Link;
 use scenario::host::Host;
@@ -37,6 +37,9 @@ pub struct Figures {
 /// A function and its own id.
 type Owner = (u8, u32);
 
+/// A MAD's time, way and message, with its ids, subject and reason.
+type Sighting = (Millis, &'static str, Message, [u32; 4]);
+
 pub struct World<'a> {
     seed: u64,
     link: Link,
@@ -46,7 +49,7 @@ pub struct World<'a> {
     /// By wire id. No run is long enough for one to come round again.
     owners: HashMap<u32, Owner>,
     /// What the core saw of each cm_id, to explain a failure.
-    history: HashMap<Owner, Vec<(u64, &'static str, Message, [u32; 4])>>,
+    history: HashMap<Owner, Vec<Sighting>>,
     figures: &'a mut Figures,
 }
 
