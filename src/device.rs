@@ -2,7 +2,10 @@
 
 //! A device that the module serves: its map, its lock, its cleanup and its functions' resets.
 
-use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{
+    AtomicU64, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 
 use kernel::{
     prelude::*,
@@ -18,8 +21,11 @@ use crate::{
 /// The timer wheel rounds longer delays up by seconds, so those are waited out in steps.
 const LONGEST_SLEEP_NANOS: u64 = 4_000_000_000;
 
+/// Set in a slot's address while resets wait to be applied, which makes the shortcuts miss it.
+const RESETS_PENDING: usize = 1;
+
 pub(crate) struct Served {
-    pub(crate) master: Master,
+    pub(crate) host: KernelHost,
     pub(crate) map: IdMap,
     /// The id that the C code would have used next.
     pub(crate) legacy_next_id: u32,
@@ -32,7 +38,7 @@ impl Served {
     /// An empty map that hears of resets through the slot with this number.
     pub(crate) fn new(master: Master, slot: usize) -> Result<KBox<Self>> {
         let served = Self {
-            master,
+            host: KernelHost::new(master).ok_or(ENOMEM)?,
             map: IdMap::new(glue::random_seed()).ok_or(ENOMEM)?,
             legacy_next_id: 0,
             events: Events::start(master, slot)?,
@@ -41,17 +47,15 @@ impl Served {
         Ok(KBox::new(served, GFP_KERNEL)?)
     }
 
-    /// Must follow whatever may bring a deadline nearer.
-    #[inline(always)]
-    pub(crate) fn schedule_cleanup(&mut self) {
-        match self.map.next_deadline() {
-            Some(deadline) if deadline < self.queued_for => self.queue_cleanup(deadline),
-            _ => {}
-        }
+    pub(crate) fn device(&self) -> IbDevice {
+        self.host.master.device
     }
 
-    #[cold]
-    fn queue_cleanup(&mut self, deadline: Instant) {
+    /// Must follow whatever may bring a deadline nearer.
+    pub(crate) fn schedule_cleanup(&mut self) {
+        let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) else {
+            return;
+        };
         self.queued_for = deadline;
         let wait = deadline.nanos_since(glue::now()).min(LONGEST_SLEEP_NANOS);
         // At least a jiffy, which the handlers have to themselves between two batches.
@@ -88,22 +92,39 @@ impl Slot {
         })
     }
 
-    #[inline(always)]
     pub(crate) fn holds(&self, device: IbDevice) -> bool {
-        self.address.load(Relaxed) == device.address()
+        self.address.load(Relaxed) & !RESETS_PENDING == device.address()
     }
 
     pub(crate) fn is_vacant(&self) -> bool {
-        self.address.load(Relaxed) == 0
+        self.address.load(Relaxed) & !RESETS_PENDING == 0
+    }
+
+    /// Whether it holds `device`, with no reset pending.
+    #[inline(always)]
+    pub(crate) fn is_ready_for(&self, device: IbDevice) -> bool {
+        self.address.load(Relaxed) == device.address()
+    }
+
+    /// Runs `action` under the lock, if the slot is still ready for `device` then.
+    #[inline(always)]
+    pub(crate) fn if_ready<R>(
+        &self,
+        device: IbDevice,
+        action: impl FnOnce(&mut Served) -> Option<R>,
+    ) -> Option<R> {
+        let mut guard = self.served.lock();
+        action(guard.as_deref_mut().filter(|_| self.is_ready_for(device))?)
     }
 
     /// Locks the map, with every reset so far applied: no MAD that follows one sees what it ended.
-    #[inline(always)]
+    /// While a map is still being taken over, they wait for it.
     pub(crate) fn lock(&self) -> SlotGuard<'_> {
         let mut guard = self.served.lock();
-        let [low, high] = &self.resets;
-        if low.load(Relaxed) | high.load(Relaxed) != 0 {
-            self.apply_resets(guard.as_deref_mut());
+        if let Some(served) = guard.as_deref_mut() {
+            if self.address.fetch_and(!RESETS_PENDING, Acquire) & RESETS_PENDING != 0 {
+                self.apply_resets(served);
+            }
         }
         guard
     }
@@ -113,6 +134,7 @@ impl Slot {
         let number = usize::from(function.number());
         if let Some(word) = self.resets.get(number / 64) {
             word.fetch_or(1 << (number % 64), Relaxed);
+            self.address.fetch_or(RESETS_PENDING, Release);
         }
     }
 
@@ -121,10 +143,7 @@ impl Slot {
         self.resets.iter().for_each(|word| word.store(0, Relaxed));
     }
 
-    /// With no map yet, they wait for the one that is being taken over.
-    #[cold]
-    fn apply_resets(&self, served: Option<&mut Served>) {
-        let Some(served) = served else { return };
+    fn apply_resets(&self, served: &mut Served) {
         for (first, word) in (0..).step_by(64).zip(&self.resets) {
             let bits = word.swap(0, Relaxed);
             let slaves = (0..64).filter(|bit| bits & (1 << bit) != 0);
@@ -137,22 +156,22 @@ impl Slot {
     /// The delayed work: frees one batch, and queues itself for the next.
     pub(crate) fn clean_up(&self) {
         if let Some(served) = self.lock().as_deref_mut() {
-            served.map.expire(&mut KernelHost::new(&served.master));
+            served.map.expire(&mut served.host);
             served.queued_for = Instant::NEVER;
             served.schedule_cleanup();
         }
     }
 
     pub(crate) fn fill(&self, served: KBox<Served>) {
-        let address = served.master.device.address();
+        let address = served.device().address();
         *self.served.lock() = Some(served);
-        self.address.store(address, Relaxed);
+        self.address.fetch_or(address, Relaxed);
         self.clean_up();
     }
 
     /// Handlers go to the registry from now on.
     pub(crate) fn vacate(&self) -> Option<KBox<Served>> {
-        self.address.store(0, Relaxed);
+        self.address.fetch_and(RESETS_PENDING, Relaxed);
         self.lock().take()
     }
 }

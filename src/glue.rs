@@ -2,7 +2,10 @@
 
 //! Safe wrappers over the C shim. All of the module's `unsafe` is under this module.
 
-use core::{mem::MaybeUninit, ptr::NonNull};
+use core::{
+    mem::MaybeUninit,
+    ptr::{self, NonNull},
+};
 
 use kernel::{bindings, error::to_result, ffi::c_char, fmt, prelude::*};
 
@@ -65,7 +68,7 @@ pub(crate) enum Role {
 }
 
 impl IbDevice {
-    /// Tells devices apart, and is never 0.
+    /// Tells devices apart. It is even, and never 0.
     #[inline(always)]
     pub(crate) fn address(self) -> usize {
         self.0.as_ptr() as usize
@@ -90,6 +93,7 @@ impl IbDevice {
             (true, _, true) => Role::Master(Master {
                 device: self,
                 ports: role.num_ports,
+                guid_caches: role.guid_caches,
                 functions: role.num_vfs.saturating_add(1).min(Function::COUNT as u32),
             }),
             (true, _, false) => Role::IdleMaster,
@@ -130,6 +134,32 @@ impl fmt::Display for DeviceName {
     }
 }
 
+/// The C code's handlers, for the MAD that the driver has just called about.
+///
+/// # Invariants
+///
+/// It lives within that call, and is given the driver's own arguments.
+#[derive(Clone, Copy)]
+pub(crate) struct Original(shim::Device);
+
+impl Original {
+    #[inline(always)]
+    pub(crate) fn device(self) -> IbDevice {
+        IbDevice(self.0)
+    }
+
+    pub(crate) fn multiplex(self, port: i32, slave: i32, mad: &mut MadBytes) -> i32 {
+        // SAFETY: By the type invariants, this is the call that the driver meant to make.
+        unsafe { shim::cm_pv_original_multiplex(self.0, port, slave, mad) }
+    }
+
+    pub(crate) fn demux(self, port: i32, slave: Option<&mut i32>, mad: &mut MadBytes) -> i32 {
+        let slave = slave.map_or(ptr::null_mut(), ptr::from_mut);
+        // SAFETY: By the type invariants, this is the call that the driver meant to make.
+        unsafe { shim::cm_pv_original_demux(self.0, port, slave, mad) }
+    }
+}
+
 /// Shows that the loaded `mlx4_ib` is patched. The registry drops its copy before that ends.
 #[derive(Clone, Copy)]
 pub(crate) struct Patched(());
@@ -144,34 +174,30 @@ pub(crate) struct Patched(());
 pub(crate) struct Master {
     pub(crate) device: IbDevice,
     ports: u8,
+    guid_caches: [*const u64; 2],
     /// The physical function and its VFs.
     pub(crate) functions: u32,
 }
 
-impl Master {
-    /// Each function's GUID on a port, as the driver stores it; none if there is no such port.
-    #[inline(always)]
-    fn guids(self, port: i32) -> impl Iterator<Item = u64> {
-        // SAFETY: By the type invariants.
-        let cache = unsafe { shim::cm_pv_guid_cache(self.device.0, port) };
-        let len = if cache.is_null() { 0 } else { Function::COUNT };
-        // SAFETY: The cache is that long and is part of the device. The driver too reads it with
-        // no lock, a word at a time.
-        (0..len).map(move |slave| unsafe { cache.add(slave).read_volatile() })
-    }
+// SAFETY: Its pointers are into the device, which any thread may read.
+unsafe impl Send for Master {}
 
+impl Master {
+    /// A function's GUID on a port, or 0 if it has none or there is no such port.
     #[inline(always)]
-    pub(crate) fn function_of(self, port: i32, guid: u64) -> Option<Function> {
-        let slave = self.guids(port).position(|known| known == guid.to_be())?;
-        Function::new(slave as i32)
+    pub(crate) fn guid(&self, port: i32, function: Function) -> u64 {
+        let Some(cache) = self.guid_caches.get(port.wrapping_sub(1) as usize) else {
+            return 0;
+        };
+        // SAFETY: The cache is part of the device and has a word for each possible function. The
+        // driver too reads it with no lock.
+        u64::from_be(unsafe { cache.add(function.number().into()).read_volatile() })
     }
 
     /// A port on which `function` has a GUID, and that GUID.
-    pub(crate) fn port_of(self, function: Function) -> Option<(i32, u64)> {
-        (1..=i32::from(self.ports)).find_map(|port| {
-            let guid = self.guids(port).nth(function.number().into())?;
-            (guid != 0).then_some((port, u64::from_be(guid)))
-        })
+    pub(crate) fn port_of(&self, function: Function) -> Option<(i32, u64)> {
+        let mut guids = (1..=i32::from(self.ports)).map(|port| (port, self.guid(port, function)));
+        guids.find(|&(_, guid)| guid != 0)
     }
 
     /// Gives a MAD to the C code's multiplex handler, and says whether it passed.

@@ -2,193 +2,178 @@
 
 //! The multiplex and demux handlers.
 //!
-//! Each tries once with nothing but the device's lock. Whatever is unusual goes to [`finish`]: a
-//! drop, a lack of memory, a watcher, or a device that the C code serves.
+//! Each first offers its MAD to the core's shortcuts. What they decline goes to [`handle_any`], as
+//! does everything while someone is watching or the C code serves the device.
+
+use core::sync::atomic::{compiler_fence, Ordering};
 
 use kernel::prelude::*;
 
 use crate::{
-    glue::{IbDevice, MadBytes},
-    host::{IdMap, KernelHost},
+    device::Served,
+    glue::{MadBytes, Original},
     protocol::{DropReason, Function, Link, Mad, Verdict},
     registry::Registry,
     report::Arrival,
     settings,
 };
 
-/// One MAD's way through the map.
-trait Way: Copy {
-    fn port(self) -> i32;
-
+/// A MAD's direction, with the driver's arguments for it.
+pub(crate) trait Way {
     /// The slave that an outbound MAD is from.
-    fn sender(self) -> Option<i32>;
+    fn sender(&self) -> Option<i32>;
 
-    fn translate(self, map: &mut IdMap, host: &mut KernelHost<'_>, mad: &mut Mad<'_>) -> Verdict;
+    fn shortcut(&mut self, served: &mut Served, mad: &mut Mad<'_>) -> Option<()>;
+
+    fn translate(&self, served: &mut Served, mad: &mut Mad<'_>) -> Verdict;
+
+    /// Tells the driver whose the MAD is.
+    fn deliver(&mut self, function: Option<Function>);
+
+    fn pass_through(&mut self, original: Original, mad: &mut MadBytes) -> i32;
 }
 
-#[derive(Clone, Copy)]
-struct Outbound {
-    slave: i32,
+pub(crate) struct Outbound {
+    pub(crate) port: i32,
+    pub(crate) slave: i32,
 }
 
 impl Way for Outbound {
-    fn port(self) -> i32 {
-        0
-    }
-
-    fn sender(self) -> Option<i32> {
+    fn sender(&self) -> Option<i32> {
         Some(self.slave)
     }
 
     #[inline(always)]
-    fn translate(self, map: &mut IdMap, host: &mut KernelHost<'_>, mad: &mut Mad<'_>) -> Verdict {
-        map.multiplex(host, self.slave, mad)
+    fn shortcut(&mut self, served: &mut Served, mad: &mut Mad<'_>) -> Option<()> {
+        served.map.multiplex_usual(&served.host, self.slave, mad)
+    }
+
+    fn translate(&self, served: &mut Served, mad: &mut Mad<'_>) -> Verdict {
+        served.map.multiplex(&mut served.host, self.slave, mad)
+    }
+
+    fn deliver(&mut self, _function: Option<Function>) {}
+
+    fn pass_through(&mut self, original: Original, mad: &mut MadBytes) -> i32 {
+        original.multiplex(self.port, self.slave, mad)
     }
 }
 
-#[derive(Clone, Copy)]
-struct Inbound {
-    port: i32,
-    link: Link,
+pub(crate) struct Inbound<'a> {
+    pub(crate) port: i32,
+    /// The driver's guess on InfiniBand, and `None` on RoCE.
+    pub(crate) slave: Option<&'a mut i32>,
 }
 
-impl Way for Inbound {
-    fn port(self) -> i32 {
-        self.port
+impl Inbound<'_> {
+    #[inline(always)]
+    fn link(&self) -> Link {
+        match self.slave {
+            Some(_) => Link::InfiniBand,
+            None => Link::Roce,
+        }
     }
+}
 
-    fn sender(self) -> Option<i32> {
+impl Way for Inbound<'_> {
+    fn sender(&self) -> Option<i32> {
         None
     }
 
     #[inline(always)]
-    fn translate(self, map: &mut IdMap, host: &mut KernelHost<'_>, mad: &mut Mad<'_>) -> Verdict {
-        map.demux(host, self.link, mad)
+    fn shortcut(&mut self, served: &mut Served, mad: &mut Mad<'_>) -> Option<()> {
+        served.host.port = self.port;
+        let function = served.map.demux_usual(&served.host, self.link(), mad)?;
+        self.deliver(function);
+        Some(())
     }
-}
 
-/// Returns 0 if the MAD may leave.
-#[inline(always)]
-pub(crate) fn multiplex(
-    registry: &Registry,
-    device: IbDevice,
-    slave: i32,
-    mad: &mut MadBytes,
-    original: impl FnOnce(&mut MadBytes) -> i32,
-) -> i32 {
-    let outcome = handle(registry, device, Outbound { slave }, mad, original);
-    outcome.err().unwrap_or(0)
-}
-
-/// Returns 0 if the MAD may go to `slave`, which on InfiniBand may have been changed.
-#[inline(always)]
-pub(crate) fn demux(
-    registry: &Registry,
-    device: IbDevice,
-    port: i32,
-    mut slave: Option<&mut i32>,
-    mad: &mut MadBytes,
-    original: impl FnOnce(Option<&mut i32>, &mut MadBytes) -> i32,
-) -> i32 {
-    let link = match slave {
-        Some(_) => Link::InfiniBand,
-        None => Link::Roce,
-    };
-    let original = |mad: &mut MadBytes| original(slave.as_deref_mut(), mad);
-    match handle(registry, device, Inbound { port, link }, mad, original) {
-        Ok(function) => {
-            if let (Some(slave), Some(function)) = (slave, function) {
-                *slave = function.number().into();
-            }
-            0
-        }
-        Err(errno) => errno,
+    fn translate(&self, served: &mut Served, mad: &mut Mad<'_>) -> Verdict {
+        served.host.port = self.port;
+        served.map.demux(&mut served.host, self.link(), mad)
     }
-}
 
-/// The function that the map chose, or else what to return to the driver.
-type Outcome = Result<Option<Function>, i32>;
-
-#[inline(always)]
-fn handle<W: Way>(
-    registry: &Registry,
-    device: IbDevice,
-    way: W,
-    mad: &mut MadBytes,
-    original: impl FnOnce(&mut MadBytes) -> i32,
-) -> Outcome {
-    let mut verdict = None;
-    if !settings::is_watched() {
-        verdict = attempt(registry, device, way, mad, false);
-        if let Some(Verdict::Pass(function)) = verdict {
-            return Ok(function);
+    #[inline(always)]
+    fn deliver(&mut self, function: Option<Function>) {
+        if let (Some(slave), Some(function)) = (&mut self.slave, function) {
+            **slave = function.number().into();
         }
     }
-    finish(registry, device, way, mad, verdict, original)
+
+    fn pass_through(&mut self, original: Original, mad: &mut MadBytes) -> i32 {
+        original.demux(self.port, self.slave.as_deref_mut(), mad)
+    }
 }
 
-/// `None` if the module does not serve the device.
+/// Returns 0 if the MAD may go on, and else a negative errno.
 #[inline(always)]
-fn attempt<W: Way>(
+pub(crate) fn handle(
     registry: &Registry,
-    device: IbDevice,
-    way: W,
+    original: Original,
+    mut way: impl Way,
     mad: &mut MadBytes,
-    out_of_memory: bool,
-) -> Option<Verdict> {
-    registry.with_served(
-        device,
-        #[inline(always)]
-        |served| {
-            let mut host = KernelHost {
-                master: &served.master,
-                port: way.port(),
-                out_of_memory,
-            };
-            let verdict = way.translate(&mut served.map, &mut host, &mut Mad::new(mad));
-            served.schedule_cleanup();
-            verdict
-        },
-    )
+) -> i32 {
+    let device = original.device();
+    let slot = registry.slots().iter().find(|it| it.is_ready_for(device));
+    if let Some(slot) = slot.filter(|_| !settings::is_watched()) {
+        let passed = slot.if_ready(
+            device,
+            #[inline(always)]
+            |served| way.shortcut(served, &mut Mad::new(mad)),
+        );
+        if passed.is_some() {
+            return 0;
+        }
+    }
+    let status = handle_any(registry, original, way, mad);
+    // Livepatch looks for the hook itself on each stack before it lets the module go, so this must
+    // not become a tail call.
+    compiler_fence(Ordering::SeqCst);
+    status
 }
 
-/// Goes on from `verdict`, which has left the MAD as it was.
 #[cold]
 #[inline(never)]
-fn finish<W: Way>(
+fn handle_any(
     registry: &Registry,
-    device: IbDevice,
-    way: W,
+    original: Original,
+    mut way: impl Way,
     mad: &mut MadBytes,
-    mut verdict: Option<Verdict>,
-    original: impl FnOnce(&mut MadBytes) -> i32,
-) -> Outcome {
+) -> i32 {
+    let device = original.device();
     let arrival = Arrival::of(&Mad::new(mad), way.sender());
-    let mut original = Some(original);
-    let mut out_of_memory = false;
+    let (mut supply, mut out_of_memory) = (None, false);
     loop {
+        let verdict = registry.with_served(device, |served| {
+            if let Some(supply) = supply.take() {
+                served.map.supply(supply);
+            }
+            served.host.out_of_memory = out_of_memory;
+            let verdict = way.translate(served, &mut Mad::new(mad));
+            served.schedule_cleanup();
+            verdict
+        });
         match verdict {
             Some(Verdict::Pass(function)) => {
+                way.deliver(function);
                 arrival.passed(device, function, &Mad::new(mad));
-                return Ok(function);
+                return 0;
             }
             Some(Verdict::Drop(reason)) => {
                 arrival.dropped(device, reason);
-                return Err(errno(reason, way.sender().is_some()).to_errno());
+                return errno(reason, way.sender().is_some()).to_errno();
             }
-            Some(Verdict::Retry(shortage)) => match shortage.allocate() {
-                Some(supply) => _ = registry.with_served(device, |it| it.map.supply(supply)),
-                None => out_of_memory = true,
-            },
-            None if registry.is_served(device) => {}
+            Some(Verdict::Retry(shortage)) => {
+                supply = shortage.allocate();
+                out_of_memory = supply.is_none();
+            }
             None => {
-                let run = || original.take().map(|original| original(mad));
-                if let Some(Some(errno)) = registry.unless_served(device, run) {
-                    return Err(errno);
+                let pass_through = || way.pass_through(original, mad);
+                if let Some(status) = registry.unless_served(device, pass_through) {
+                    return status;
                 }
             }
         }
-        verdict = attempt(registry, device, way, mad, out_of_memory);
     }
 }
 

@@ -7,7 +7,7 @@ use kernel::{prelude::*, task::might_sleep};
 use crate::{
     device::Served,
     glue::{LegacyRecord, Master},
-    host::{IdMap, KernelHost},
+    host::IdMap,
     protocol::{EntryView, Function, Legacy, Mad, Message, Shortage},
 };
 
@@ -19,11 +19,11 @@ const HIGHEST_NEXT_ID: u32 = 1 << 30;
 
 /// Copies the C code's entries and records, changing none, and returns how many entries.
 pub(crate) fn copy_legacy_tables(served: &mut Served) -> Result<u32> {
-    let (master, map) = (&served.master, &mut served.map);
-    let host = &mut KernelHost::new(master);
+    let Served { host, map, .. } = served;
+    let master = host.master;
     copy(
         map,
-        *master,
+        master,
         Master::legacy_entries,
         |map, function, entry| {
             let legacy = match (entry.timer_runs, entry.awaits_rtu) {
@@ -36,7 +36,7 @@ pub(crate) fn copy_legacy_tables(served: &mut Served) -> Result<u32> {
     )?;
     copy(
         map,
-        *master,
+        master,
         Master::legacy_requests,
         |map, function, request| map.inherit_request(host, function, request.id),
     )?;
@@ -72,7 +72,7 @@ fn copy(
 /// Gives everything back through the C code's own handlers, so that none of its private structures
 /// is written. Returns how many entries it took, and how many it did not.
 pub(crate) fn refill_legacy_tables(served: &Served) -> (u32, u32) {
-    let (master, map) = (served.master, &served.map);
+    let (master, map) = (served.host.master, &served.map);
     let (mut returned, mut lost) = (0, 0);
     for page in (0..).map_while(|page| map.entry_page(page)) {
         for entry in page {

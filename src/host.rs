@@ -2,6 +2,8 @@
 
 //! The kernel as the protocol core sees it.
 
+use core::cell::Cell;
+
 use kernel::{alloc::flags::__GFP_NOWARN, prelude::*};
 
 use crate::{
@@ -33,26 +35,36 @@ impl Memory for KernelMemory {
     }
 }
 
-/// The surroundings of one call into a device's map.
-pub(crate) struct KernelHost<'a> {
-    pub(crate) master: &'a Master,
-    /// Where an inbound MAD arrived.
+const HINTS: usize = 1024;
+
+/// The surroundings of a device's map.
+pub(crate) struct KernelHost {
+    pub(crate) master: Master,
+    /// Where the inbound MAD in hand arrived.
     pub(crate) port: i32,
+    /// Whether an allocation for the MAD in hand has failed.
     pub(crate) out_of_memory: bool,
+    /// Who last owned a GUID with this hash, which saves searching the driver's table.
+    hints: KVBox<[Cell<Function>; HINTS]>,
 }
 
-impl<'a> KernelHost<'a> {
-    /// For a call that is about no MAD.
-    pub(crate) fn new(master: &'a Master) -> Self {
-        Self {
+impl KernelHost {
+    pub(crate) fn new(master: Master) -> Option<Self> {
+        Some(Self {
             master,
             port: 0,
             out_of_memory: false,
-        }
+            hints: KernelMemory::block(|_| Cell::new(Function::PHYSICAL))?,
+        })
+    }
+
+    #[cold]
+    fn search(&self, guid: u64) -> Option<Function> {
+        Function::all().find(|&function| self.master.guid(self.port, function) == guid)
     }
 }
 
-impl Host for KernelHost<'_> {
+impl Host for KernelHost {
     #[inline(always)]
     fn now(&self) -> Instant {
         glue::now()
@@ -70,7 +82,12 @@ impl Host for KernelHost<'_> {
 
     #[inline(always)]
     fn function_of(&self, guid: u64) -> Option<Function> {
-        self.master.function_of(self.port, guid)
+        let hash = guid.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINTS.ilog2());
+        let hint = &self.hints[hash as usize];
+        if self.master.guid(self.port, hint.get()) != guid {
+            hint.set(self.search(guid)?);
+        }
+        Some(hint.get())
     }
 
     #[inline(always)]

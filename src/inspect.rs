@@ -111,7 +111,7 @@ pub(crate) fn show_page(registry: &Registry, position: u64, file: &SeqFile) {
     let Some(served) = guard.as_ref().and_then(|guard| guard.as_deref()) else {
         return;
     };
-    let (name, now) = (served.master.device.name(), glue::now());
+    let (name, now) = (served.device().name(), glue::now());
     for entry in served.map.entry_page(page).into_iter().flatten() {
         let seconds = entry
             .deadline

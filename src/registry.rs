@@ -94,21 +94,16 @@ impl Registry {
         })
     }
 
+    #[inline(always)]
     pub(crate) fn slots(&self) -> &[Slot] {
         &self.slots
     }
 
-    #[inline(always)]
     fn slot_of(&self, device: IbDevice) -> Option<&Slot> {
         self.slots.iter().find(|slot| slot.holds(device))
     }
 
-    pub(crate) fn is_served(&self, device: IbDevice) -> bool {
-        self.slot_of(device).is_some()
-    }
-
     /// Runs `action` under a device's lock, if the module serves it.
-    #[inline(always)]
     pub(crate) fn with_served<R>(
         &self,
         device: IbDevice,
@@ -116,7 +111,7 @@ impl Registry {
     ) -> Option<R> {
         let mut guard = self.slot_of(device)?.lock();
         let served = guard.as_deref_mut()?;
-        if served.master.device != device {
+        if served.device() != device {
             return None;
         }
         Some(action(served))
@@ -125,7 +120,7 @@ impl Registry {
     /// Runs one of the C code's handlers, unless the module has come to serve the device.
     pub(crate) fn unless_served<R>(&self, device: IbDevice, run: impl FnOnce() -> R) -> Option<R> {
         let _devices = self.devices.lock();
-        (!self.is_served(device)).then(run)
+        self.slot_of(device).is_none().then(run)
     }
 
     /// A device that is probing gets here before `cm.c` is set up, and is taken in [`Self::init`].

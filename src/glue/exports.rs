@@ -20,9 +20,15 @@ use kernel::{
 
 use super::{
     shim::{self, Device},
-    IbDevice, MadBytes, Patched,
+    IbDevice, MadBytes, Original, Patched,
 };
-use crate::{handlers, inspect, protocol::Function, registry::Registry, settings};
+use crate::{
+    handlers::{handle, Inbound, Outbound},
+    inspect,
+    protocol::Function,
+    registry::Registry,
+    settings,
+};
 
 static REGISTRY: AtomicPtr<Registry> = AtomicPtr::new(ptr::null_mut());
 
@@ -78,10 +84,7 @@ extern "C" fn cm_pv_on_multiplex(
     slave: c_int,
     mad: &mut MadBytes,
 ) -> c_int {
-    handlers::multiplex(registry(), IbDevice(device), slave, mad, move |mad| {
-        // SAFETY: These are the arguments that the driver meant for it.
-        unsafe { shim::cm_pv_original_multiplex(device, port, slave, mad) }
-    })
+    handle(registry(), Original(device), Outbound { port, slave }, mad)
 }
 
 #[no_mangle]
@@ -91,12 +94,7 @@ extern "C" fn cm_pv_on_demux(
     slave: Option<&mut c_int>,
     mad: &mut MadBytes,
 ) -> c_int {
-    let original = move |slave: Option<&mut c_int>, mad: &mut MadBytes| {
-        let slave = slave.map_or(ptr::null_mut(), ptr::from_mut);
-        // SAFETY: These are the arguments that the driver meant for it.
-        unsafe { shim::cm_pv_original_demux(device, port, slave, mad) }
-    };
-    handlers::demux(registry(), IbDevice(device), port, slave, mad, original)
+    handle(registry(), Original(device), Inbound { port, slave }, mad)
 }
 
 #[no_mangle]

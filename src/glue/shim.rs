@@ -34,6 +34,7 @@ pub(crate) struct LegacyRecord {
 
 #[repr(C)]
 pub(super) struct Role {
+    pub(super) guid_caches: [*const u64; 2],
     pub(super) is_master: bool,
     pub(super) is_slave: bool,
     pub(super) is_running: bool,
@@ -110,7 +111,6 @@ extern "C" {
     pub(super) fn cm_pv_device_name(device: Device, name: *mut c_char, size: usize);
 
     pub(super) fn cm_pv_role(device: Device, role: *mut Role) -> bool;
-    pub(super) fn cm_pv_guid_cache(device: Device, port: c_int) -> *const u64;
     pub(super) fn cm_pv_swap_next_id(device: Device, id: u32) -> u32;
     pub(super) fn cm_pv_read_entries(
         device: Device,

@@ -12,7 +12,7 @@ use super::{memory::Memory, time::Deadline};
 /// A chunk fills one allocation of this size.
 pub(super) const CHUNK_BYTES: usize = 4096;
 
-const SLOT_BITS: u32 = 7;
+const SLOT_BITS: u32 = u8::BITS;
 const FIRST_DIRECTORY_LEN: usize = 8;
 
 /// Where a value is: its chunk, then its slot.
@@ -85,6 +85,26 @@ pub(super) enum Lack {
     Directory { len: usize },
 }
 
+/// When a value's chunk is next swept.
+pub(super) struct Due<'a> {
+    chunk: &'a mut Deadline,
+    arena: &'a Deadline,
+}
+
+impl Due<'_> {
+    /// Has a sweep visit the chunk by `deadline`, unless the next sweep would have to start sooner.
+    #[inline(always)]
+    pub(super) fn cover(self, deadline: Deadline) -> Option<()> {
+        if deadline < *self.chunk {
+            if deadline < *self.arena {
+                return None;
+            }
+            *self.chunk = deadline;
+        }
+        Some(())
+    }
+}
+
 /// Holds `N` values to a chunk.
 pub(super) struct Arena<T, M: Memory, const N: usize> {
     chunks: Directory<T, M, N>,
@@ -121,34 +141,32 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        let slots = self.chunks.get_mut(handle.chunk())?.slots.as_mut()?;
-        match slots.get_mut(handle.slot())? {
-            Slot::Used(value) => Some(value),
+        self.get_with_due(handle).map(|(value, _)| value)
+    }
+
+    #[inline(always)]
+    pub(super) fn get_with_due(&mut self, handle: Handle) -> Option<(&mut T, Due<'_>)> {
+        let Chunk { slots, due, .. } = self.chunks.get_mut(handle.chunk())?;
+        let (chunk, arena) = (due, &self.due);
+        match slots.as_mut()?.get_mut(handle.slot())? {
+            Slot::Used(value) => Some((value, Due { chunk, arena })),
             Slot::Vacant(_) => None,
         }
     }
 
     /// The slots of one chunk, or `None` past the last.
+    #[inline(always)]
     pub(super) fn slots(&self, chunk: usize) -> Option<&[Slot<T>]> {
-        let slots = self.chunks.get(chunk)?.slots.as_deref();
+        let chunk = self.chunks.get(chunk)?;
+        let slots = chunk.slots.as_deref().filter(|_| chunk.used != 0);
         Some(slots.map_or(&[], |slots| slots))
     }
 
-    #[inline(always)]
-    pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Result<Handle, Lack> {
-        while let Some(chunk) = self.chunks.get_mut(self.first_open) {
-            let slots = chunk.slots.as_mut().ok_or(Lack::Chunk)?;
-            let number = usize::from(chunk.first_vacant);
-            if let Some(slot) = slots.get_mut(number) {
-                if let Slot::Vacant(next) = *slot {
-                    *slot = Slot::Used(value);
-                    chunk.first_vacant = next;
-                    chunk.used = chunk.used.wrapping_add(1);
-                    chunk.due = chunk.due.min(deadline);
-                    self.due = self.due.min(deadline);
-                    self.len = self.len.wrapping_add(1);
-                    return Ok(Handle::new(self.first_open, number));
-                }
+    /// Finds the chunk that the next value goes in.
+    pub(super) fn find_room(&mut self) -> Result<(), Lack> {
+        while let Some(chunk) = self.chunks.get(self.first_open) {
+            if usize::from(chunk.used) < N {
+                return chunk.slots.as_ref().map(drop).ok_or(Lack::Chunk);
             }
             self.first_open += 1;
         }
@@ -156,20 +174,40 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         Err(Lack::Directory { len })
     }
 
-    /// Vacates a slot that is in use.
+    /// Adds a value, if the chunk in use has room and no sweep must start sooner for `deadline`.
     #[inline(always)]
-    pub(super) fn remove(&mut self, handle: Handle) -> Option<()> {
+    pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Option<Handle> {
+        let chunk = self.chunks.get_mut(self.first_open)?;
+        let number = usize::from(chunk.first_vacant);
+        let slot = chunk.slots.as_mut()?.get_mut(number)?;
+        let Slot::Vacant(next) = *slot else {
+            return None;
+        };
+        let (due, arena) = (&mut chunk.due, &self.due);
+        Due { chunk: due, arena }.cover(deadline)?;
+        *slot = Slot::Used(value);
+        chunk.first_vacant = next;
+        chunk.used = chunk.used.wrapping_add(1);
+        self.len = self.len.wrapping_add(1);
+        Some(Handle::new(self.first_open, number))
+    }
+
+    #[inline(always)]
+    pub(super) fn remove_if(&mut self, handle: Handle, test: impl FnOnce(&T) -> bool) -> Option<T>
+    where
+        T: Copy,
+    {
         let chunk = self.chunks.get_mut(handle.chunk())?;
-        *chunk.slots.as_mut()?.get_mut(handle.slot())? = Slot::Vacant(chunk.first_vacant);
+        let slot = chunk.slots.as_mut()?.get_mut(handle.slot())?;
+        let value = *slot.value().filter(|value| test(value))?;
+        *slot = Slot::Vacant(chunk.first_vacant);
         chunk.first_vacant = handle.slot() as u8;
         chunk.used = chunk.used.wrapping_sub(1);
         self.len = self.len.wrapping_sub(1);
-        self.first_open = self.first_open.min(handle.chunk());
-        // Only a sweep releases a chunk, so that one value coming and going allocates nothing.
-        if chunk.used == 0 && chunk.due == Deadline::NEVER {
-            self.schedule(handle, Deadline::PASSED);
+        if handle.chunk() < self.first_open {
+            self.first_open = handle.chunk();
         }
-        Some(())
+        Some(value)
     }
 
     /// Has a sweep visit `handle` by `deadline`.
@@ -189,6 +227,13 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
             chunk.due = Deadline::PASSED;
             self.due = Deadline::PASSED;
         }
+    }
+
+    /// Whether [`Self::schedule_all`] may have asked for the visit to this chunk.
+    pub(super) fn is_marked(&self, chunk: usize) -> bool {
+        self.chunks
+            .get(chunk)
+            .is_some_and(|chunk| chunk.due == Deadline::PASSED)
     }
 
     pub(super) fn due(&self) -> Deadline {

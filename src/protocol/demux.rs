@@ -4,7 +4,6 @@
 
 use super::{
     entry::Role,
-    function::Owner,
     mad::{REASON_TIMEOUT, UNKNOWN},
     memory::Memory,
     requests::Request,
@@ -15,33 +14,9 @@ use super::{
 
 impl<M: Memory> IdMap<M> {
     /// Finds the function that a MAD is for, and puts that function's own id back.
-    #[inline(always)]
     pub fn demux(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad<'_>) -> Verdict {
-        // With the message a constant, each common one gets a path with no other's tests in it.
         match mad.message() {
             Some(Message::Req) => self.receive_req(host, link, mad),
-            Some(Message::Rep) => self.receive(host, Message::Rep, mad),
-            Some(Message::Rtu) => self.receive(host, Message::Rtu, mad),
-            Some(Message::Dreq) => self.receive(host, Message::Dreq, mad),
-            Some(Message::Drep) => self.receive(host, Message::Drep, mad),
-            other => self.receive_rare(host, other, mad),
-        }
-    }
-
-    #[inline(always)]
-    fn deliver(&mut self, function: Option<Function>) -> Verdict {
-        self.accounts.of_mut(function).stats.demuxed.up();
-        Verdict::Pass(function)
-    }
-
-    #[inline(never)]
-    fn receive_rare(
-        &mut self,
-        host: &mut impl Host,
-        message: Option<Message>,
-        mad: &mut Mad<'_>,
-    ) -> Verdict {
-        match message {
             // Nothing in it names a function; the driver goes by the GRH, if there is one.
             Some(Message::SidrReq) => self.deliver(None),
             Some(Message::SidrRep) => self.receive_sidr_rep(mad),
@@ -54,7 +29,11 @@ impl<M: Memory> IdMap<M> {
         }
     }
 
-    #[inline(always)]
+    fn deliver(&mut self, function: Option<Function>) -> Verdict {
+        self.accounts.of_mut(function).stats.demuxed.up();
+        Verdict::Pass(function)
+    }
+
     fn receive(&mut self, host: &mut impl Host, message: Message, mad: &mut Mad<'_>) -> Verdict {
         let found = self.find_by_pv_cm_id(mad.remote_id());
         let Some((handle, entry)) = found.filter(|(_, entry)| entry.state != State::Sidr) else {
@@ -67,18 +46,24 @@ impl<M: Memory> IdMap<M> {
         self.deliver(Some(function))
     }
 
+    /// The function whose port an InfiniBand REQ names. Zero is what the unassigned ones have.
     #[inline(always)]
+    pub(super) fn addressee(host: &impl Host, req: &Mad<'_>) -> Option<Function> {
+        match req.req_target_guid() {
+            0 => None,
+            guid => host.function_of(guid),
+        }
+    }
+
     fn receive_req(&mut self, host: &impl Host, link: Link, mad: &Mad<'_>) -> Verdict {
-        let (function, owner) = match (link, mad.req_target_guid()) {
-            (Link::Roce, _) => (None, Owner::UNKNOWN),
-            // Zero is what the slots without a function hold.
-            (Link::InfiniBand, 0) => return self.refuse(None, DropReason::UnknownGid),
-            (Link::InfiniBand, guid) => match host.function_of(guid) {
-                Some(function) => (Some(function), self.accounts.of(function).owner),
+        let function = match link {
+            Link::Roce => None,
+            Link::InfiniBand => match Self::addressee(host, mad) {
                 None => return self.refuse(None, DropReason::UnknownGid),
+                function => function,
             },
         };
-        let request = Request::seen(owner, mad, Moment::of(host));
+        let request = Request::seen(self.accounts.of(function).owner, mad, Moment::of(host));
         match self.requests.record(&mut self.accounts, request) {
             Err(need) if !host.out_of_memory() => Verdict::Retry(Shortage::of_requests(need)),
             // A connection can do without its record.

@@ -3,7 +3,7 @@
 //! One mapping between a function's id and a wire id.
 
 use super::{
-    eviction::Neighbours,
+    arena::Handle,
     function::Owner,
     index::Key,
     mad::{Opaque, UNKNOWN},
@@ -31,7 +31,7 @@ pub enum State {
     Established,
     /// Taken over from the C code, which keeps no role, peer or timing.
     Inherited,
-    /// A DREQ or a REJ was seen.
+    /// A DREQ or a REJ was seen. From here on, the states are in the order of eviction.
     Closing,
     /// A SIDR request, answered or not.
     Sidr,
@@ -84,6 +84,27 @@ pub(super) enum Ending {
     Disconnected,
 }
 
+/// An evictable entry's neighbours in its queue. One that awaits its requester is in no queue, and
+/// keeps the record of the REQ here.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
+    pub(super) older: Handle,
+    pub(super) newer: Handle,
+}
+
+impl Links {
+    pub(super) fn to_request(request: Handle) -> Self {
+        Self {
+            older: request,
+            newer: Handle::NONE,
+        }
+    }
+
+    pub(super) fn request(self) -> Handle {
+        self.older
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub(super) owner: Owner,
@@ -94,7 +115,7 @@ pub(super) struct Entry {
     pub(super) peer_guid: Opaque,
     pub(super) deadline: Deadline,
     pub(super) first_rep: Stamp,
-    pub(super) neighbours: Neighbours,
+    pub(super) links: Links,
     pub(super) timing: Timing,
     pub(super) state: State,
     pub(super) role: Role,
@@ -113,7 +134,7 @@ impl Entry {
             peer_guid: UNKNOWN,
             deadline: Deadline::NEVER,
             first_rep: Stamp::at(now),
-            neighbours: Neighbours::default(),
+            links: Links::default(),
             timing: Timing::DEFAULT,
             state: State::ReqSent,
             role: Role::Active,
@@ -122,7 +143,7 @@ impl Entry {
     }
 
     pub(super) fn sl_key(owner: Owner, sl_cm_id: u32) -> Key {
-        Key((owner.bits() << 32) | u64::from(sl_cm_id), 0)
+        Key(u64::from(sl_cm_id), owner.bits())
     }
 
     pub(super) fn pv_key(pv_cm_id: u32) -> Key {
@@ -142,6 +163,8 @@ impl Entry {
 }
 
 impl Keyed for Entry {
+    const COUNTED: Option<By> = Some(BY_PV_CM_ID);
+
     #[inline(always)]
     fn key(&self, by: By) -> Key {
         match by {

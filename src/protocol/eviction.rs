@@ -4,7 +4,7 @@
 
 use super::{
     arena::Handle,
-    entry::Role,
+    entry::{Links, Role},
     id_map::{Entries, IdMap},
     memory::Memory,
     stats::Tally,
@@ -14,32 +14,19 @@ use super::{
 /// Bounds one call's work after a quota was lowered.
 const EVICTIONS_PER_CALL: usize = 256;
 
-/// The states that can be evicted, least valuable first.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Class {
-    Closing,
-    Sidr,
-    Presumed,
-}
+/// One of the states that can be evicted, counted from the least valuable.
+#[derive(Clone, Copy)]
+pub(super) struct Class(usize);
 
 impl Class {
+    pub(super) const CLOSING: Self = Self(0);
+    const COUNT: usize = State::COUNT - State::Closing as usize;
+
     #[inline(always)]
     pub(super) fn of(state: State, role: Role) -> Option<Self> {
-        match state {
-            _ if role == Role::Inherited => None,
-            State::Closing => Some(Self::Closing),
-            State::Sidr => Some(Self::Sidr),
-            State::Presumed => Some(Self::Presumed),
-            _ => None,
-        }
+        let rank = (state as usize).checked_sub(State::Closing as usize)?;
+        (role != Role::Inherited).then_some(Self(rank.min(Self::COUNT - 1)))
     }
-}
-
-/// An entry's place in its queue.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Neighbours {
-    older: Handle,
-    newer: Handle,
 }
 
 #[derive(Default)]
@@ -51,21 +38,25 @@ struct Queue {
 /// One function's evictable entries, in the order that they became so.
 #[derive(Default)]
 pub(super) struct Queues {
-    by_class: [Queue; 3],
+    by_class: [Queue; Class::COUNT],
     len: u32,
 }
 
 impl Queues {
+    /// The links that an entry must have when it is pushed next.
+    #[inline(always)]
+    pub(super) fn end(&self, class: Class) -> Links {
+        Links {
+            older: self.by_class[class.0].newest,
+            newer: Handle::NONE,
+        }
+    }
+
     #[inline(always)]
     pub(super) fn push<M: Memory>(&mut self, entries: &mut Entries<M>, class: Class, new: Handle) {
-        let queue = &mut self.by_class[class as usize];
-        let older = core::mem::replace(&mut queue.newest, new);
-        if let Some(entry) = entries.get_mut(new) {
-            let newer = Handle::NONE;
-            entry.neighbours = Neighbours { older, newer };
-        }
-        match entries.get_mut(older) {
-            Some(entry) => entry.neighbours.newer = new,
+        let queue = &mut self.by_class[class.0];
+        match entries.get_mut(core::mem::replace(&mut queue.newest, new)) {
+            Some(older) => older.links.newer = new,
             None => queue.oldest = new,
         }
         self.len.up();
@@ -76,15 +67,15 @@ impl Queues {
         &mut self,
         entries: &mut Entries<M>,
         class: Class,
-        Neighbours { older, newer }: Neighbours,
+        Links { older, newer }: Links,
     ) {
-        let queue = &mut self.by_class[class as usize];
+        let queue = &mut self.by_class[class.0];
         match entries.get_mut(older) {
-            Some(entry) => entry.neighbours.newer = newer,
+            Some(entry) => entry.links.newer = newer,
             None => queue.oldest = newer,
         }
         match entries.get_mut(newer) {
-            Some(entry) => entry.neighbours.older = older,
+            Some(entry) => entry.links.older = older,
             None => queue.newest = older,
         }
         self.len.down();
@@ -108,15 +99,13 @@ impl<M: Memory> IdMap<M> {
     }
 
     /// Whether `function` may have one more entry, after evicting its own if that helps.
-    #[inline(always)]
     pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
         let account = self.accounts.of(function);
-        let quota = account.quota.unwrap_or_else(|| host.quota());
+        let quota = account.quota_under(host);
         // A guest that resets itself again and again must not outrun the sweep.
         account.stale <= quota && (account.charged < quota || self.evict(host, function, quota))
     }
 
-    #[cold]
     fn evict(&mut self, host: &mut impl Host, function: Function, quota: u32) -> bool {
         let account = self.accounts.of(function);
         if account.charged.saturating_sub(account.evictable.len) >= quota {

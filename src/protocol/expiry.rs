@@ -3,16 +3,23 @@
 //! Freeing what is past its deadline or its function's reset, a batch at a time.
 
 use super::{
-    arena::Handle, entry::Entry, eviction::Queues, id_map::ENTRIES_PER_CHUNK, memory::Memory,
-    requests::REQUESTS_PER_CHUNK, time::Deadline, FreeReason, Function, Host, IdMap, Instant,
+    arena::Handle,
+    entry::Entry,
+    eviction::Queues,
+    id_map::ENTRIES_PER_CHUNK,
+    memory::Memory,
+    requests::REQUESTS_PER_CHUNK,
+    time::{Deadline, NANOS_PER_SEC},
+    FreeReason, Function, Host, IdMap, Instant,
 };
 
 /// The chunks that one call visits, which bounds how long it holds up the handlers.
 const CHUNKS_PER_BATCH: usize = 32;
 
+const ANSWERED_RECHECK: u64 = 30 * NANOS_PER_SEC;
+
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
-    #[inline(always)]
     pub fn next_deadline(&self) -> Option<Instant> {
         let (entries, requests) = (&self.entries.arena, &self.requests.table.arena);
         if entries.is_sweeping() || requests.is_sweeping() {
@@ -23,16 +30,17 @@ impl<M: Memory> IdMap<M> {
 
     /// Frees one batch of what is due.
     pub fn expire(&mut self, host: &mut impl Host) {
-        let now = host.now().tick();
+        let instant = host.now();
+        let now = instant.tick();
         // The tables take turns, so that neither can starve the other.
         for _ in 0..CHUNKS_PER_BATCH {
             let entries = self.entries.arena.next_due(now);
             if let Some(chunk) = entries {
-                self.sweep_entries(host, chunk, now);
+                self.sweep_entries(host, chunk, instant);
             }
             let requests = self.requests.table.arena.next_due(now);
             if let Some(chunk) = requests {
-                self.sweep_requests(chunk, now);
+                self.sweep_requests(chunk, instant);
             }
             if entries.is_none() && requests.is_none() {
                 self.entries.trim();
@@ -42,47 +50,69 @@ impl<M: Memory> IdMap<M> {
         }
     }
 
-    fn sweep_entries(&mut self, host: &mut impl Host, chunk: usize, now: Deadline) {
-        let mut due = Deadline::NEVER;
-        // From the back, where the newer entries are, which are nearer their chains' heads.
-        for handle in (0..ENTRIES_PER_CHUNK)
-            .rev()
-            .map(|slot| Handle::new(chunk, slot))
-        {
-            let Some(entry) = self.entries.get(handle) else {
-                continue;
-            };
-            let account = self.accounts.of(entry.owner.function());
-            let reason = if account.owner != entry.owner {
-                account.purged_by
-            } else if entry.deadline > now {
-                due = due.min(entry.deadline);
-                continue;
-            } else if let Some(reason) = entry.reason_to_expire() {
-                reason
-            } else {
-                self.presume(host, handle);
-                continue;
-            };
-            self.free(host, handle, reason);
+    /// The earliest deadline in a chunk of entries.
+    fn earliest(&self, chunk: usize) -> Deadline {
+        let entries = self.entries.chunk(chunk).into_iter().flatten();
+        entries.fold(Deadline::NEVER, |earliest, entry| {
+            earliest.min(entry.deadline)
+        })
+    }
+
+    fn sweep_entries(&mut self, host: &mut impl Host, chunk: usize, now: Instant) {
+        let is_marked = self.entries.arena.is_marked(chunk);
+        let mut due = self.earliest(chunk);
+        if due <= now.tick() && !is_marked && !host.is_watching() {
+            self.sweep_usual(chunk, now);
+            due = self.earliest(chunk);
+        }
+        if is_marked || due <= now.tick() {
+            for slot in 0..ENTRIES_PER_CHUNK {
+                self.visit(host, Handle::new(chunk, slot), now.tick());
+            }
+            due = self.earliest(chunk);
         }
         self.entries.arena.swept(chunk, due);
     }
 
-    #[cold]
-    fn presume(&mut self, host: &mut impl Host, handle: Handle) {
-        self.update(host, handle, Entry::presume);
+    #[inline(never)]
+    fn sweep_usual(&mut self, chunk: usize, now: Instant) {
+        // From the back, where the newer entries are, which are nearer their chains' heads.
+        for slot in (0..ENTRIES_PER_CHUNK).rev() {
+            self.expire_usual(Handle::new(chunk, slot), now);
+        }
     }
 
-    fn sweep_requests(&mut self, chunk: usize, now: Deadline) {
+    fn visit(&mut self, host: &mut impl Host, handle: Handle, now: Deadline) {
+        let Some(entry) = self.entries.get(handle) else {
+            return;
+        };
+        let account = self.accounts.of(entry.owner.function());
+        if account.owner != entry.owner {
+            self.free(host, handle, account.purged_by);
+        } else if entry.deadline <= now {
+            match entry.reason_to_expire() {
+                Some(reason) => self.free(host, handle, reason),
+                None => self.update(host, handle, Entry::presume),
+            }
+        }
+    }
+
+    fn sweep_requests(&mut self, chunk: usize, now: Instant) {
         let mut due = Deadline::NEVER;
         for handle in (0..REQUESTS_PER_CHUNK).map(|slot| Handle::new(chunk, slot)) {
-            match self.requests.table.get(handle) {
-                Some(request) if request.deadline > now && request.is_current(&self.accounts) => {
-                    due = due.min(request.deadline);
-                }
-                Some(_) => self.requests.remove(&mut self.accounts, handle),
-                None => {}
+            let Some(request) = self.requests.table.get(handle) else {
+                continue;
+            };
+            // Its entry frees an answered record; a later visit then releases the chunk.
+            let deadline = match request.answer {
+                Handle::NONE => request.deadline,
+                _ => now.after(ANSWERED_RECHECK),
+            };
+            if deadline > now.tick() && request.is_current(&self.accounts) {
+                due = due.min(deadline);
+            } else {
+                self.requests
+                    .remove_if(&mut self.accounts, handle, |_| true);
             }
         }
         self.requests.table.arena.swept(chunk, due);
@@ -102,7 +132,7 @@ impl<M: Memory> IdMap<M> {
         account.evictable = Queues::default();
         account.stats.by_state = Default::default();
         account.stats.freed[reason as usize] += u64::from(entries);
-        self.live = self.live.saturating_sub(entries);
+        self.population.shrink(entries);
         self.entries.arena.schedule_all();
         self.requests.table.arena.schedule_all();
     }

@@ -2,7 +2,7 @@
 
 //! The PCI functions of a device, and what is kept for each.
 
-use super::{eviction::Queues, memory::Memory, FreeReason, Stats};
+use super::{eviction::Queues, memory::Memory, FreeReason, Host, Stats};
 
 /// A PCI function, which the driver calls a slave. 0 is the physical function.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -11,6 +11,14 @@ pub struct Function(u8);
 impl Function {
     /// How many a device can have.
     pub const COUNT: usize = 128;
+
+    /// The physical function.
+    pub const PHYSICAL: Self = Self(0);
+
+    /// Every function that a device can have.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..Self::COUNT as u8).map(Self)
+    }
 
     /// The function that the driver calls `slave`, if there can be one.
     pub fn new(slave: i32) -> Option<Self> {
@@ -67,6 +75,13 @@ pub(super) struct Account {
     pub(super) requests: u32,
     pub(super) evictable: Queues,
     pub(super) stats: Stats,
+}
+
+impl Account {
+    #[inline(always)]
+    pub(super) fn quota_under(&self, host: &impl Host) -> u32 {
+        self.quota.unwrap_or_else(|| host.quota())
+    }
 }
 
 /// An account for each function, and a last one for [`Owner::UNKNOWN`].

@@ -6,6 +6,7 @@ use super::{
     entry::{Ending, Entry, Role, BY_PV_CM_ID, BY_SL_CM_ID},
     memory::Memory,
     requests::Request,
+    table::Keyed,
     time::NANOS_PER_SEC,
     timing::Timing,
     transitions::Moment,
@@ -58,25 +59,23 @@ impl<M: Memory> IdMap<M> {
         // Neither deadline is sooner than the C code's timer.
         match legacy {
             Legacy::Established => {}
-            Legacy::Handshake => entry.deadline = at.after_window(Timing::DEFAULT),
+            Legacy::Handshake => entry.deadline = at.after_window(&Timing::DEFAULT),
             Legacy::Closing => {
                 (entry.state, entry.ending) = (State::Closing, Ending::Disconnecting);
                 entry.deadline = at
                     .now
                     .after(LEGACY_HOLD)
-                    .max(at.after_hold(Timing::DEFAULT));
+                    .max(at.after_hold(&Timing::DEFAULT));
             }
         }
 
-        let by_sl_cm_id = self.entries.probe(Entry::sl_key(owner, sl_cm_id));
-        let by_pv_cm_id = self.entries.probe(Entry::pv_key(pv_cm_id));
         // A race between its ports can leave the C code with two entries for one id.
-        for (by, probe) in [(BY_SL_CM_ID, by_sl_cm_id), (BY_PV_CM_ID, by_pv_cm_id)] {
-            if let Some((handle, _)) = self.entries.find(by, probe) {
+        for by in [BY_SL_CM_ID, BY_PV_CM_ID] {
+            if let Some((handle, _)) = self.entries.look_up(by, entry.key(by)) {
                 self.free(host, handle, FreeReason::Evicted);
             }
         }
-        let inserted = self.insert(host, [by_sl_cm_id, by_pv_cm_id], entry);
+        let inserted = self.insert(host, entry);
         inserted.map(drop).map_err(Shortage::of_entries)
     }
 

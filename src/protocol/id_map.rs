@@ -4,14 +4,14 @@
 
 use super::{
     arena::Handle,
-    entry::{Entry, Role, BY_PV_CM_ID},
+    entry::{Entry, Links, Role, BY_PV_CM_ID},
     eviction::Class,
     function::Accounts,
     index::Hasher,
     memory::Memory,
-    requests::{Requester, Requests},
-    stats::Tally,
-    table::{per_chunk, Need, Probe, Table},
+    requests::Requests,
+    stats::{Population, Tally},
+    table::{per_chunk, Need, Table},
     wire_ids::WireIds,
     DropReason, EntryView, Event, FreeReason, Function, Host, State, Stats, Verdict,
 };
@@ -34,21 +34,19 @@ pub struct IdMap<M: Memory> {
     pub(super) requests: Requests<M>,
     pub(super) accounts: Accounts<M>,
     pub(super) wire_ids: WireIds,
-    pub(super) live: u32,
-    peak: u32,
+    pub(super) population: Population,
 }
 
 impl<M: Memory> IdMap<M> {
     /// An empty map, or `None` for lack of memory.
     pub fn new(seed: Seed) -> Option<Self> {
-        let hasher = Hasher(seed.hash_key);
+        let hasher = Hasher::new(seed.hash_key);
         Some(Self {
             entries: Table::new(hasher)?,
             requests: Requests::new(hasher)?,
             accounts: Accounts::new()?,
             wire_ids: WireIds::starting_near(seed.first_id),
-            live: 0,
-            peak: 0,
+            population: Population::default(),
         })
     }
 
@@ -60,7 +58,7 @@ impl<M: Memory> IdMap<M> {
     /// The device's figures, with the MADs that named no function.
     pub fn stats(&self) -> Stats {
         let mut sum = Stats {
-            peak: self.peak,
+            peak: self.population.peak,
             ..Stats::default()
         };
         for account in self.accounts.iter() {
@@ -82,135 +80,121 @@ impl<M: Memory> IdMap<M> {
         Some(live.map(Entry::view))
     }
 
-    #[inline(always)]
     pub(super) fn find_by_pv_cm_id(&self, pv_cm_id: u32) -> Option<(Handle, &Entry)> {
-        let probe = self.entries.probe(Entry::pv_key(pv_cm_id));
-        let found = self.entries.find(BY_PV_CM_ID, probe);
+        let found = self.entries.look_up(BY_PV_CM_ID, Entry::pv_key(pv_cm_id));
         found.filter(|(_, entry)| self.accounts.is_current(entry.owner))
     }
 
-    #[cold]
     pub(super) fn refuse(&mut self, function: Option<Function>, reason: DropReason) -> Verdict {
         self.accounts.of_mut(function).stats.drops[reason as usize].up();
         Verdict::Drop(reason)
     }
 
-    #[inline(always)]
     pub(super) fn insert(
         &mut self,
         host: &mut impl Host,
-        probes: [Probe; 2],
-        entry: Entry,
+        mut entry: Entry,
     ) -> Result<Handle, Need> {
-        let handle = self.entries.insert(probes, entry, entry.deadline)?;
         let account = self.accounts.of_mut(entry.owner.function());
+        let class = Class::of(entry.state, entry.role);
+        if let Some(class) = class {
+            entry.links = account.evictable.end(class);
+        }
+        let handle = self.entries.insert(entry, entry.deadline)?;
         if entry.role != Role::Inherited {
             account.charged.up();
         }
-        if let Some(class) = Class::of(entry.state, entry.role) {
+        if let Some(class) = class {
             account.evictable.push(&mut self.entries, class, handle);
         }
-        account.stats.by_state[entry.state as usize].up();
-        account.stats.entries.up();
-        account.stats.peak = account.stats.peak.max(account.stats.entries);
-        self.live.up();
-        self.peak = self.peak.max(self.live);
+        account.stats.count_new(entry.state);
+        self.population.grow();
         self.report(host, Event::Made, handle);
         Ok(handle)
     }
 
     /// Lets `change` alter an entry's state and deadline, then brings all else in line.
-    #[inline(always)]
-    pub(super) fn update<R>(
+    pub(super) fn update(
         &mut self,
         host: &mut impl Host,
         handle: Handle,
-        change: impl FnOnce(&mut Entry) -> R,
-    ) -> Option<R> {
-        let entry = self.entries.get_mut(handle)?;
-        let (old_state, old_role, requester) = (entry.state, entry.role, Requester::of(entry));
-        let was_awaiting = entry.awaits_requester();
-        let result = change(entry);
+        change: impl FnOnce(&mut Entry),
+    ) {
+        let Some(entry) = self.entries.get_mut(handle) else {
+            return;
+        };
+        let old = *entry;
+        change(entry);
+        let (state, deadline) = (entry.state, entry.deadline);
 
-        let (state, role, deadline) = (entry.state, entry.role, entry.deadline);
-        let (function, neighbours) = (entry.owner.function(), entry.neighbours);
-        let is_awaiting = entry.awaits_requester();
-        self.entries.arena.schedule(handle, deadline);
-        if state == old_state {
-            return Some(result);
+        if state != old.state {
+            let account = self.accounts.of_mut(old.owner.function());
+            let class = Class::of(state, entry.role);
+            let is_awaiting = entry.awaits_requester();
+            if let Some(class) = class {
+                entry.links = account.evictable.end(class);
+                account.evictable.push(&mut self.entries, class, handle);
+            } else if is_awaiting && !old.awaits_requester() {
+                entry.links = Links::default();
+            }
+            if let Some(class) = Class::of(old.state, old.role) {
+                account
+                    .evictable
+                    .remove(&mut self.entries, class, old.links);
+            }
+            account.stats.count_move(old.state, state);
+            if old.awaits_requester() && !is_awaiting {
+                // A REJ that closed it may be resent, and must still find the function.
+                let keep_until = (state == State::Closing).then_some(deadline);
+                let request = old.links.request();
+                self.requests
+                    .release(&mut self.accounts, request, handle, keep_until);
+            }
+            self.report(host, Event::Left(old.state), handle);
         }
-
-        let account = self.accounts.of_mut(function);
-        account.stats.by_state[old_state as usize].down();
-        account.stats.by_state[state as usize].up();
-        if let Some(class) = Class::of(old_state, old_role) {
-            account
-                .evictable
-                .remove(&mut self.entries, class, neighbours);
+        if deadline < old.deadline {
+            self.entries.arena.schedule(handle, deadline);
         }
-        if let Some(class) = Class::of(state, role) {
-            account.evictable.push(&mut self.entries, class, handle);
-        }
-        if was_awaiting && !is_awaiting {
-            // A REJ that closed it may be resent, and must still find the function.
-            let keep_until = (state == State::Closing).then_some(deadline);
-            self.requests
-                .release(&mut self.accounts, handle, requester, keep_until);
-        }
-        self.report(host, Event::Left(old_state), handle);
-        Some(result)
     }
 
     /// Frees an entry, be it live or left over from a reset.
-    #[inline(always)]
     pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
         self.report(host, Event::Freed(reason), handle);
-        let Some(entry) = self.entries.get(handle) else {
+        let Some(entry) = self.entries.remove_if(handle, |_| true) else {
             return;
         };
-        let (owner, state, role) = (entry.owner, entry.state, entry.role);
-        let neighbours = entry.neighbours;
         self.wire_ids.release(entry.pv_cm_id, host.now());
         if entry.awaits_requester() {
-            let requester = Requester::of(entry);
-            self.requests
-                .release(&mut self.accounts, handle, requester, None);
+            self.release_request(&entry, handle);
         }
-        self.entries.remove(handle);
 
-        let account = self.accounts.of_mut(owner.function());
-        if account.owner != owner {
+        let account = self.accounts.of_mut(entry.owner.function());
+        let is_charged = entry.role != Role::Inherited;
+        if account.owner != entry.owner {
             // The purge has settled the rest.
-            if role != Role::Inherited {
-                account.stale.down();
-            }
+            account.stale = account.stale.wrapping_sub(is_charged.into());
             return;
         }
-        if role != Role::Inherited {
-            account.charged.down();
-        }
-        if let Some(class) = Class::of(state, role) {
+        account.charged = account.charged.wrapping_sub(is_charged.into());
+        account.stats.count_free(entry.state, reason);
+        self.population.shrink(1);
+        if let Some(class) = Class::of(entry.state, entry.role) {
             account
                 .evictable
-                .remove(&mut self.entries, class, neighbours);
+                .remove(&mut self.entries, class, entry.links);
         }
-        account.stats.by_state[state as usize].down();
-        account.stats.entries.down();
-        account.stats.freed[reason as usize].up();
-        self.live.down();
     }
 
-    #[inline(always)]
+    /// Frees the record that an entry which awaits its requester has claimed.
+    pub(super) fn release_request(&mut self, entry: &Entry, handle: Handle) {
+        let request = entry.links.request();
+        self.requests
+            .release(&mut self.accounts, request, handle, None);
+    }
+
     fn report(&self, host: &mut impl Host, event: Event, handle: Handle) {
-        #[cold]
-        #[inline(never)]
-        fn tell<M: Memory>(entries: &Entries<M>, host: &mut impl Host, event: Event, at: Handle) {
-            if let Some(entry) = entries.get(at) {
-                host.observe(event, &entry.view());
-            }
-        }
-        if host.is_watching() {
-            tell(&self.entries, host, event, handle);
+        if let Some(entry) = self.entries.get(handle).filter(|_| host.is_watching()) {
+            host.observe(event, &entry.view());
         }
     }
 }

@@ -127,18 +127,18 @@ impl<'a> Mad<'a> {
         if self.field::<0, 4>() != CM_SEND {
             return None;
         }
-        Some(match self.attribute() {
-            0x10 => Message::Req,
-            0x11 => Message::Mra,
-            0x12 => Message::Rej,
-            0x13 => Message::Rep,
-            0x14 => Message::Rtu,
-            0x15 => Message::Dreq,
-            0x16 => Message::Drep,
-            0x17 => Message::SidrReq,
-            0x18 => Message::SidrRep,
-            0x19 => Message::Lap,
-            0x1a => Message::Apr,
+        Some(match self.field::<ATTRIBUTE, 2>() {
+            [0, 0x10] => Message::Req,
+            [0, 0x11] => Message::Mra,
+            [0, 0x12] => Message::Rej,
+            [0, 0x13] => Message::Rep,
+            [0, 0x14] => Message::Rtu,
+            [0, 0x15] => Message::Dreq,
+            [0, 0x16] => Message::Drep,
+            [0, 0x17] => Message::SidrReq,
+            [0, 0x18] => Message::SidrRep,
+            [0, 0x19] => Message::Lap,
+            [0, 0x1a] => Message::Apr,
             _ => return None,
         })
     }
@@ -204,6 +204,7 @@ impl<'a> Mad<'a> {
         u64::from_be_bytes(self.field::<REQ_TARGET_GUID, 8>())
     }
 
+    #[inline(always)]
     pub(super) fn req_timing(&self) -> Timing {
         Timing::new(
             self.0[REQ_REMOTE_TIMEOUT] >> 3,

@@ -23,6 +23,7 @@ mod mad;
 mod memory;
 mod multiplex;
 mod requests;
+mod shortcuts;
 mod stats;
 mod table;
 mod time;

@@ -7,8 +7,7 @@
 
 use super::{
     arena::Handle,
-    entry::Entry,
-    function::{Accounts, Owner},
+    function::{Account, Accounts, Owner},
     index::{Hasher, Key},
     mad::{Opaque, UNKNOWN},
     memory::Memory,
@@ -23,7 +22,7 @@ use super::{
 /// The key that ib_cm knows a requester by.
 const BY_SENDER: By = By::First;
 /// The key that an answer carries.
-const BY_TRANSACTION: By = By::Second;
+pub(super) const BY_TRANSACTION: By = By::Second;
 
 /// Records that all functions share. With the reserves and indexes they fit in 16 MiB.
 const SHARED: usize = 200_000;
@@ -47,7 +46,7 @@ pub(super) struct Request {
     pub(super) origin: Origin,
     /// The entry that answered it.
     pub(super) answer: Handle,
-    /// [`Deadline::NEVER`] once answered.
+    /// An answered record outlives it.
     pub(super) deadline: Deadline,
     kind: Kind,
 }
@@ -61,6 +60,12 @@ fn transaction_key(owner: Owner, transaction: Opaque, id: u32) -> Key {
         u64::from_ne_bytes(transaction),
         (owner.bits() << 32) | u64::from(id),
     )
+}
+
+/// The key of the record that a REP or an MRA answers, if it was made for `owner`.
+#[inline(always)]
+pub(super) fn answer_key(owner: Owner, answer: &Mad<'_>) -> Key {
+    transaction_key(owner, answer.transaction_id(), answer.remote_id())
 }
 
 impl Keyed for Request {
@@ -92,7 +97,7 @@ impl Request {
                 abandoned: false,
             },
             answer: Handle::NONE,
-            deadline: at.after_window(timing),
+            deadline: at.after_window(&timing),
             kind: Kind::Seen,
         }
     }
@@ -104,9 +109,15 @@ impl Request {
             transaction: UNKNOWN,
             origin: Origin::UNKNOWN,
             answer: Handle::NONE,
-            deadline: at.after_window(Timing::DEFAULT),
+            deadline: at.after_window(&Timing::DEFAULT),
             kind: Kind::Inherited,
         }
+    }
+
+    /// Gives it to the entry that answered it.
+    #[inline(always)]
+    pub(super) fn claim(&mut self, entry: Handle) {
+        self.answer = entry;
     }
 
     /// Whether its function, if known, has not been reset since.
@@ -128,104 +139,104 @@ impl<M: Memory> Requests<M> {
         Table::new(hasher).map(|table| Self { table })
     }
 
-    /// Makes or renews a record, if its function has room.
+    /// A function gets up to twice what is still free, so each flood leaves a third.
     #[inline(always)]
-    pub(super) fn record(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        request: Request,
-    ) -> Result<(), Need> {
-        let sender = self.table.probe(request.key(BY_SENDER));
-        if let Some((handle, old)) = self.table.find(BY_SENDER, sender) {
-            if old.owner == request.owner && old.answer != Handle::NONE {
+    pub(super) fn has_room_for(&self, account: &Account) -> bool {
+        let held = account.requests as usize;
+        held < RESERVED || held / 2 < SHARED.saturating_sub(self.table.arena.len())
+    }
+
+    /// Makes or renews a record, if its function has room.
+    pub(super) fn record(&mut self, accounts: &mut Accounts<M>, new: Request) -> Result<(), Need> {
+        if let Some((handle, old)) = self.table.look_up(BY_SENDER, new.key(BY_SENDER)) {
+            if old.owner == new.owner && old.answer != Handle::NONE {
                 return Ok(());
             }
-            self.remove(accounts, handle);
+            self.remove_if(accounts, handle, |_| true);
         }
-
-        // A function gets up to twice what is still free, so each flood leaves a third.
-        let function = request.owner.known_function();
-        let held = accounts.of(function).requests as usize;
-        if held >= RESERVED && held >= 2 * SHARED.saturating_sub(self.table.arena.len()) {
+        let account = accounts.of_mut(new.owner.known_function());
+        if !self.has_room_for(account) {
             return Ok(());
         }
-
-        let transaction = self.table.probe(request.key(BY_TRANSACTION));
-        if let Some((handle, _)) = self.table.find(BY_TRANSACTION, transaction) {
+        if let Some((handle, _)) = self.table.look_up(BY_TRANSACTION, new.key(BY_TRANSACTION)) {
             self.table
                 .rekey(BY_TRANSACTION, handle, |old| old.kind = Kind::Superseded)?;
         }
-        self.table
-            .insert([sender, transaction], request, request.deadline)?;
-        accounts.of_mut(function).requests.up();
+        self.table.insert(new, new.deadline)?;
+        account.requests.up();
         Ok(())
     }
 
     /// The record of the REQ that an outbound REP or MRA answers.
-    #[inline(always)]
     pub(super) fn answered_by(&self, owner: Owner, answer: &Mad<'_>) -> Option<(Handle, Origin)> {
-        let find = |owner, transaction| {
-            let key = transaction_key(owner, transaction, answer.remote_id());
-            self.table.find(BY_TRANSACTION, self.table.probe(key))
+        let made_for = |owner| {
+            self.table
+                .look_up(BY_TRANSACTION, answer_key(owner, answer))
         };
-        find(owner, answer.transaction_id())
-            .or_else(|| find(Owner::UNKNOWN, answer.transaction_id()))
-            .or_else(|| find(owner, UNKNOWN).filter(|(_, found)| found.kind == Kind::Inherited))
+        let inherited = transaction_key(owner, UNKNOWN, answer.remote_id());
+        made_for(owner)
+            .or_else(|| made_for(Owner::UNKNOWN))
+            .or_else(|| self.find_inherited(BY_TRANSACTION, inherited))
             .map(|(handle, request)| (handle, request.origin))
     }
 
-    /// Gives a record to the entry that answered it.
-    #[inline(always)]
+    fn find_inherited(&self, by: By, key: Key) -> Option<(Handle, &Request)> {
+        let found = self.table.look_up(by, key);
+        found.filter(|(_, request)| request.kind == Kind::Inherited)
+    }
+
+    pub(super) fn is_claimed_by(&self, handle: Handle, entry: Handle) -> bool {
+        self.table.get(handle).is_some_and(|it| it.answer == entry)
+    }
+
     pub(super) fn claim(&mut self, handle: Handle, entry: Handle) {
         if let Some(request) = self.table.get_mut(handle) {
-            request.answer = entry;
-            request.deadline = Deadline::NEVER;
+            request.claim(entry);
         }
     }
 
     /// The record of the REQ that a timeout REJ withdraws, which is marked as abandoned.
     pub(super) fn abandon(&mut self, accounts: &Accounts<M>, rej: &Mad<'_>) -> Option<Request> {
-        let find = |guid| {
-            let probe = self.table.probe(sender_key(guid, rej.local_id()));
-            let found = self.table.find(BY_SENDER, probe);
-            found.filter(|(_, request)| request.is_current(accounts))
-        };
-        let (handle, _) = find(rej.rej_ca_guid())
-            .or_else(|| find(UNKNOWN).filter(|(_, found)| found.kind == Kind::Inherited))?;
+        let key = |guid| sender_key(guid, rej.local_id());
+        let (handle, _) = (self.table.look_up(BY_SENDER, key(rej.rej_ca_guid())))
+            .or_else(|| self.find_inherited(BY_SENDER, key(UNKNOWN)))
+            .filter(|(_, request)| request.is_current(accounts))?;
         let request = self.table.get_mut(handle)?;
         request.origin.abandoned = true;
         Some(*request)
     }
 
-    /// Takes back the record that `entry` has claimed, if it still has one, and frees it now or at
+    /// Takes a record back from `entry`, unless it has lost it since, and frees it now or at
     /// `keep_until`.
     #[inline(always)]
     pub(super) fn release(
         &mut self,
         accounts: &mut Accounts<M>,
+        handle: Handle,
         entry: Handle,
-        requester: Requester,
         keep_until: Option<Deadline>,
     ) {
-        let probe = self.table.probe(sender_key(requester.guid, requester.id));
-        let found = self.table.find(BY_SENDER, probe);
-        let Some((handle, _)) = found.filter(|(_, request)| request.answer == entry) else {
-            return;
+        let Some(deadline) = keep_until else {
+            return self.remove_if(accounts, handle, |request| request.answer == entry);
         };
-        match (keep_until, self.table.get_mut(handle)) {
-            (Some(deadline), Some(request)) => {
-                (request.answer, request.deadline) = (Handle::NONE, deadline);
-                self.table.arena.schedule(handle, deadline);
-            }
-            _ => self.remove(accounts, handle),
+        if let Some(request) = self.table.get_mut(handle).filter(|it| it.answer == entry) {
+            (request.answer, request.deadline) = (Handle::NONE, deadline);
+            self.table.arena.schedule(handle, deadline);
         }
     }
 
-    pub(super) fn remove(&mut self, accounts: &mut Accounts<M>, handle: Handle) {
-        if let Some(request) = self.table.get(handle) {
-            let account = accounts.of_mut(request.owner.known_function());
-            account.requests.down();
-            self.table.remove(handle);
+    #[inline(always)]
+    pub(super) fn remove_if(
+        &mut self,
+        accounts: &mut Accounts<M>,
+        handle: Handle,
+        test: impl FnOnce(&Request) -> bool,
+    ) {
+        if let Some(request) = self.table.remove_if(handle, test) {
+            accounts
+                .of_mut(request.owner.known_function())
+                .requests
+                .down();
         }
     }
 
@@ -241,22 +252,5 @@ impl<M: Memory> Requests<M> {
             let current = request.is_current(accounts);
             current.then_some((function, request.peer_cm_id))
         }))
-    }
-}
-
-/// Who a passive entry answered, which leads to its record.
-#[derive(Clone, Copy)]
-pub(super) struct Requester {
-    guid: Opaque,
-    id: u32,
-}
-
-impl Requester {
-    #[inline(always)]
-    pub(super) fn of(entry: &Entry) -> Self {
-        Self {
-            guid: entry.peer_guid,
-            id: entry.peer_cm_id,
-        }
     }
 }

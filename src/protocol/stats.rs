@@ -42,6 +42,28 @@ impl Stats {
         self.drops[reason as usize]
     }
 
+    #[inline(always)]
+    pub(super) fn count_new(&mut self, state: State) {
+        self.by_state[state as usize].up();
+        self.entries.up();
+        if self.entries > self.peak {
+            self.peak = self.entries;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_move(&mut self, from: State, to: State) {
+        self.by_state[from as usize].down();
+        self.by_state[to as usize].up();
+    }
+
+    #[inline(always)]
+    pub(super) fn count_free(&mut self, state: State, reason: FreeReason) {
+        self.by_state[state as usize].down();
+        self.entries.down();
+        self.freed[reason as usize].up();
+    }
+
     /// Adds everything but the peak, which does not add up.
     pub(super) fn add(&mut self, other: &Self) {
         fn add_each<T: Copy + core::ops::AddAssign>(sums: &mut [T], terms: &[T]) {
@@ -55,6 +77,28 @@ impl Stats {
         self.entries += other.entries;
         self.multiplexed += other.multiplexed;
         self.demuxed += other.demuxed;
+    }
+}
+
+/// A device's live entries, for its peak, which is not the sum of its functions'.
+#[derive(Default)]
+pub(super) struct Population {
+    live: u32,
+    pub(super) peak: u32,
+}
+
+impl Population {
+    #[inline(always)]
+    pub(super) fn grow(&mut self) {
+        self.live.up();
+        if self.live > self.peak {
+            self.peak = self.live;
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn shrink(&mut self, entries: u32) {
+        self.live = self.live.wrapping_sub(entries);
     }
 }
 

@@ -5,8 +5,8 @@
 use core::mem;
 
 use super::{
-    arena::{Arena, Directory, Handle, Lack, Slot, Slots, CHUNK_BYTES},
-    index::{Buckets, Hash, Hasher, Index, Key},
+    arena::{Arena, Directory, Due, Handle, Lack, Slot, Slots, CHUNK_BYTES},
+    index::{chain, Buckets, Hash, Hasher, Index, Key, Vacancy},
     memory::{Grows, Memory},
     time::Deadline,
 };
@@ -19,10 +19,14 @@ pub(super) enum By {
 }
 
 /// A value of a table. No two values share a key, which keeps every chain short.
-pub(super) trait Keyed {
+pub(super) trait Keyed: Copy {
+    /// The index, if any, whose keys come from a counter.
+    const COUNTED: Option<By> = None;
+
     fn key(&self, by: By) -> Key;
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Node<T> {
     next: [Handle; 2],
     value: T,
@@ -31,13 +35,6 @@ pub(super) struct Node<T> {
 /// How many values of type `T` fill a chunk.
 pub(super) const fn per_chunk<T>() -> usize {
     CHUNK_BYTES / mem::size_of::<Slot<Node<T>>>()
-}
-
-/// A key with its hash, so that a miss and the insertion after it hash once.
-#[derive(Clone, Copy)]
-pub(super) struct Probe {
-    key: Key,
-    hash: Hash,
 }
 
 /// What a table lacks for one more value. Lengths are powers of two.
@@ -65,8 +62,10 @@ impl<T, M: Memory, const N: usize> Part<T, M, N> {
     }
 }
 
+type Nodes<T, M, const N: usize> = Arena<Node<T>, M, N>;
+
 pub(super) struct Table<T, M: Memory, const N: usize> {
-    pub(super) arena: Arena<Node<T>, M, N>,
+    pub(super) arena: Nodes<T, M, N>,
     indexes: [Index<M>; 2],
     hasher: Hasher,
 }
@@ -96,103 +95,143 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     }
 
     /// The values of one chunk, or `None` past the last.
+    #[inline(always)]
     pub(super) fn chunk(&self, number: usize) -> Option<impl Iterator<Item = &T>> {
         let slots = self.arena.slots(number)?.iter();
         Some(slots.filter_map(Slot::value).map(|node| &node.value))
     }
 
     #[inline(always)]
-    pub(super) fn probe(&self, key: Key) -> Probe {
-        let hash = self.hasher.hash(key);
-        Probe { key, hash }
+    fn hash(hasher: &Hasher, by: By, key: Key) -> Hash {
+        if T::COUNTED == Some(by) {
+            hasher.stretch(key)
+        } else {
+            hasher.mix(key)
+        }
     }
 
     #[inline(always)]
-    pub(super) fn find(&self, by: By, probe: Probe) -> Option<(Handle, &T)> {
-        let shard = self.indexes[by as usize].shard(probe.hash.shard());
-        let mut handle = shard.head(probe.hash);
+    fn head(&self, by: By, key: Key) -> Option<Handle> {
+        let hash = Self::hash(&self.hasher, by, key);
+        self.indexes[by as usize].shard(hash.shard()).head(hash)
+    }
+
+    #[inline(always)]
+    fn search(arena: &Nodes<T, M, N>, by: By, key: Key, head: Handle) -> Option<(Handle, &T)> {
+        let mut handle = head;
         loop {
-            let node = self.arena.get(handle)?;
-            if node.value.key(by) == probe.key {
+            let node = arena.get(handle)?;
+            if node.value.key(by) == key {
                 return Some((handle, &node.value));
             }
             handle = node.next[by as usize];
         }
     }
 
-    /// Adds a value whose two keys have just been missed, or changes nothing.
     #[inline(always)]
-    pub(super) fn insert(
+    pub(super) fn look_up(&self, by: By, key: Key) -> Option<(Handle, &T)> {
+        Self::search(&self.arena, by, key, self.head(by, key)?)
+    }
+
+    /// Lets `change` alter the value with this key, apart from its keys.
+    #[inline(always)]
+    pub(super) fn change<R>(
         &mut self,
-        [first, second]: [Probe; 2],
-        value: T,
-        deadline: Deadline,
-    ) -> Result<Handle, Need> {
-        let next = [
-            self.head_with_room(By::First, first.hash)?,
-            self.head_with_room(By::Second, second.hash)?,
-        ];
-        let inserted = self.arena.insert(Node { next, value }, deadline);
-        let handle = inserted.map_err(|lack| match lack {
+        by: By,
+        key: Key,
+        change: impl FnOnce(Handle, &mut T, Due<'_>) -> Option<R>,
+    ) -> Option<R> {
+        let mut handle = self.head(by, key)?;
+        loop {
+            let (node, due) = self.arena.get_with_due(handle)?;
+            if node.value.key(by) == key {
+                return change(handle, &mut node.value, due);
+            }
+            handle = node.next[by as usize];
+        }
+    }
+
+    /// Adds a value, if both of its keys are new, there is room as things stand, and no sweep must
+    /// start sooner for `deadline`.
+    #[inline(always)]
+    pub(super) fn insert_new(&mut self, value: T, deadline: Deadline) -> Option<Handle> {
+        let [first, second] = &mut self.indexes;
+        let first = Self::vacancy(&self.hasher, first, By::First, &value).ok()?;
+        if Self::search(&self.arena, By::First, value.key(By::First), first.next()).is_some() {
+            return None;
+        }
+        let second = Self::vacancy(&self.hasher, second, By::Second, &value).ok()?;
+        if Self::search(
+            &self.arena,
+            By::Second,
+            value.key(By::Second),
+            second.next(),
+        )
+        .is_some()
+        {
+            return None;
+        }
+        let next = [first.next(), second.next()];
+        let handle = self.arena.insert(Node { next, value }, deadline)?;
+        first.fill(handle);
+        second.fill(handle);
+        Some(handle)
+    }
+
+    /// Adds a value whose keys are new, or changes nothing.
+    pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Result<Handle, Need> {
+        for (index, by) in self.indexes.iter_mut().zip([By::First, By::Second]) {
+            Self::vacancy(&self.hasher, index, by, &value)?;
+        }
+        self.arena.find_room().map_err(|lack| match lack {
             Lack::Chunk => Need::Chunk,
             Lack::Directory { len } => Need::Directory {
                 order: len.trailing_zeros() as u8,
             },
         })?;
-        self.link(By::First, first.hash, handle);
-        self.link(By::Second, second.hash, handle);
+        let handle = self.insert_new(value, Deadline::NEVER).unwrap_or_default();
+        self.arena.schedule(handle, deadline);
         Ok(handle)
     }
 
-    /// The head of a chain, provided that its shard can take another value.
     #[inline(always)]
-    fn head_with_room(&self, by: By, hash: Hash) -> Result<Handle, Need> {
-        let shard = self.indexes[by as usize].shard(hash.shard());
-        match shard.wanted_len() {
-            None => Ok(shard.head(hash)),
-            Some(len) => Err(Need::Buckets {
-                by,
-                shard: hash.shard(),
-                order: len.trailing_zeros() as u8,
-            }),
-        }
+    fn vacancy<'a>(
+        hasher: &Hasher,
+        index: &'a mut Index<M>,
+        by: By,
+        value: &T,
+    ) -> Result<Vacancy<'a>, Need> {
+        let hash = Self::hash(hasher, by, value.key(by));
+        let shard = hash.shard();
+        let vacancy = index.shard_mut(shard).vacancy(hash);
+        vacancy.map_err(|len| Need::Buckets {
+            by,
+            shard,
+            order: len.trailing_zeros() as u8,
+        })
     }
 
-    /// Puts `handle` at the head of a chain, and returns the former head.
+    /// The memory stays until a sweep finds the chunk empty, so that one value coming and going
+    /// allocates nothing.
     #[inline(always)]
-    fn link(&mut self, by: By, hash: Hash, handle: Handle) -> Handle {
+    pub(super) fn remove_if(&mut self, handle: Handle, test: impl FnOnce(&T) -> bool) -> Option<T> {
+        let Node { next, value } = self.arena.remove_if(handle, |node| test(&node.value))?;
+        self.unlink(By::First, value.key(By::First), handle, next[0]);
+        self.unlink(By::Second, value.key(By::Second), handle, next[1]);
+        Some(value)
+    }
+
+    #[inline(always)]
+    fn unlink(&mut self, by: By, key: Key, handle: Handle, next: Handle) -> Option<()> {
+        let hash = Self::hash(&self.hasher, by, key);
         let shard = self.indexes[by as usize].shard_mut(hash.shard());
-        shard.count(1);
-        shard.replace_head(hash, handle)
-    }
-
-    #[inline(always)]
-    pub(super) fn remove(&mut self, handle: Handle) -> Option<()> {
-        let node = self.arena.get(handle)?;
-        let [first, second] = node.next;
-        let keys = (node.value.key(By::First), node.value.key(By::Second));
-        self.unlink(By::First, keys.0, handle, first);
-        self.unlink(By::Second, keys.1, handle, second);
-        self.arena.remove(handle)
-    }
-
-    #[inline(always)]
-    fn unlink(&mut self, by: By, key: Key, handle: Handle, next: Handle) {
-        let hash = self.hasher.hash(key);
-        let shard = self.indexes[by as usize].shard_mut(hash.shard());
-        shard.count(-1);
-        let mut previous = shard.head(hash);
-        if previous == handle {
-            shard.replace_head(hash, next);
-            return;
+        let mut link = shard.take_one(hash)?;
+        while *link != handle {
+            let previous = *link;
+            link = &mut self.arena.get_mut(previous)?.next[by as usize];
         }
-        while let Some(node) = self.arena.get_mut(previous) {
-            previous = node.next[by as usize];
-            if previous == handle {
-                node.next[by as usize] = next;
-                return;
-            }
-        }
+        *link = next;
+        Some(())
     }
 
     /// Lets `change` alter one key of a value, to one that no other has, or changes nothing.
@@ -202,22 +241,18 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         by: By,
         handle: Handle,
         change: impl FnOnce(&mut T),
-    ) -> Result<(), Need>
-    where
-        T: Copy,
-    {
+    ) -> Result<(), Need> {
         let Some(node) = self.arena.get(handle) else {
             return Ok(());
         };
-        let (mut value, next) = (node.value, node.next[by as usize]);
-        let old_key = value.key(by);
+        let (mut value, old_key, next) = (node.value, node.value.key(by), node.next[by as usize]);
         change(&mut value);
-        let hash = self.hasher.hash(value.key(by));
-        self.head_with_room(by, hash)?;
+        Self::vacancy(&self.hasher, &mut self.indexes[by as usize], by, &value)?;
         self.unlink(by, old_key, handle, next);
-        let next = self.link(by, hash, handle);
+        let vacancy = Self::vacancy(&self.hasher, &mut self.indexes[by as usize], by, &value)?;
         if let Some(node) = self.arena.get_mut(handle) {
-            (node.value, node.next[by as usize]) = (value, next);
+            (node.value, node.next[by as usize]) = (value, vacancy.next());
+            vacancy.fill(handle);
         }
         Ok(())
     }
@@ -234,15 +269,20 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     #[inline(always)]
     fn rehash(&mut self, by: By, shard: u8, buckets: Buckets<M>) {
         let shard = self.indexes[by as usize].shard_mut(shard);
-        let Some(old) = shard.grow(buckets) else {
-            return;
-        };
-        for mut handle in old.iter().copied() {
-            while let Some(node) = self.arena.get_mut(handle) {
-                let head = shard.replace_head(self.hasher.hash(node.value.key(by)), handle);
-                handle = mem::replace(&mut node.next[by as usize], head);
-            }
-        }
+        let hasher = self.hasher;
+        shard.grow(
+            buckets,
+            #[inline(always)]
+            |mut handle, buckets| {
+                while let Some(node) = self.arena.get_mut(handle) {
+                    let hash = Self::hash(&hasher, by, node.value.key(by));
+                    let Some(head) = chain(buckets, hash) else {
+                        break;
+                    };
+                    handle = mem::replace(&mut node.next[by as usize], mem::replace(head, handle));
+                }
+            },
+        );
     }
 
     /// Releases what a sweep has left unused.

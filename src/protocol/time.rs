@@ -13,7 +13,7 @@ pub struct Instant(u64);
 
 impl Instant {
     /// Later than any deadline.
-    pub const NEVER: Self = Self(u64::MAX);
+    pub const NEVER: Self = Deadline::NEVER.as_instant();
 
     /// The instant `nanos` after the clock's origin, which may be up to a century ago.
     pub const fn from_nanos(nanos: u64) -> Self {
@@ -44,23 +44,29 @@ impl Deadline {
     pub(super) const PASSED: Self = Self(0);
     pub(super) const NEVER: Self = Self(u32::MAX);
 
+    pub(super) const fn as_instant(self) -> Instant {
+        Instant((self.0 as u64) << TICK_SHIFT)
+    }
+
     pub(super) fn instant(self) -> Option<Instant> {
-        (self != Self::NEVER).then_some(Instant(u64::from(self.0) << TICK_SHIFT))
+        (self != Self::NEVER).then_some(self.as_instant())
     }
 }
 
-/// A compact instant, to about a millisecond, for spans of less than 52 days.
+/// A compact instant, to about an eighth of a second, for spans of up to two hours.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp(u32);
+pub(super) struct Stamp(u16);
 
 impl Stamp {
-    const SHIFT: u32 = 20;
+    const SHIFT: u32 = 27;
 
+    #[inline(always)]
     pub(super) const fn at(now: Instant) -> Self {
-        Self((now.0 >> Self::SHIFT) as u32)
+        Self((now.0 >> Self::SHIFT) as u16)
     }
 
+    /// Never more than has passed, and too little once the stamp has wrapped.
     pub(super) const fn nanos_until(self, now: Instant) -> u64 {
-        (Self::at(now).0.wrapping_sub(self.0) as u64) << Self::SHIFT
+        (Self::at(now).0.wrapping_sub(self.0).saturating_sub(1) as u64) << Self::SHIFT
     }
 }

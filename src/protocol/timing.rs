@@ -21,17 +21,32 @@ const fn span(exponent: u8) -> u64 {
     4096 << (exponent & 31)
 }
 
-/// The timeouts of one connection, as exponents.
+/// An interval is kept in units of about 34 ms, so that the longest hold fits in 16 bits.
+const UNIT_SHIFT: u32 = 25;
+
+/// The time from one transmission to the next, rounded up to a unit.
+#[inline(always)]
+const fn interval(timeout: u8, ack: u8) -> u16 {
+    let nanos = span(timeout) + span(ack);
+    let nanos = if nanos < LONGEST_HOLD {
+        nanos
+    } else {
+        LONGEST_HOLD
+    };
+    (nanos >> UNIT_SHIFT) as u16 + 1
+}
+
+/// The timeouts of one connection.
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
-    /// The longer of the two response timeouts.
-    response: u8,
-    /// The local response timeout, which spaces the REPs.
+    /// By the longer of the two response timeouts.
+    interval: u16,
+    /// The exponent of the local response timeout, which spaces the REPs.
     reply: u8,
-    /// The ACK timeout, which bounds a round trip.
+    /// The exponent of the ACK timeout, which bounds a round trip.
     ack: u8,
     retries: u8,
-    /// The service timeout of an MRA for the message now awaited, or 0.
+    /// The exponent in an MRA for the message now awaited, or 0.
     service: u8,
 }
 
@@ -39,9 +54,10 @@ impl Timing {
     /// rdma_cm's values, for when no REQ was seen.
     pub(super) const DEFAULT: Self = Self::new(20, 20, 19, 15);
 
+    #[inline(always)]
     pub(super) const fn new(remote: u8, local: u8, ack: u8, retries: u8) -> Self {
         Self {
-            response: if remote > local { remote } else { local },
+            interval: interval(if remote > local { remote } else { local }, ack),
             reply: local,
             ack,
             retries,
@@ -60,22 +76,30 @@ impl Timing {
     }
 
     /// How long the sender of a message may go on resending it.
-    pub(super) fn window(self, min_hold: u64) -> u64 {
-        let interval = span(self.response.max(self.service)) + span(self.ack);
-        let sends = u64::from(self.retries & 15) + 1;
-        (sends * interval + MARGIN).max(min_hold).min(LONGEST_HOLD)
+    #[inline(always)]
+    pub(super) fn window(&self, min_hold: u64) -> u64 {
+        let units = match self.service {
+            0 => self.interval,
+            service => self.interval.max(interval(service, self.ack)),
+        };
+        let resending = (u64::from(self.retries) + 1) * u64::from(units);
+        ((resending << UNIT_SHIFT) + MARGIN)
+            .max(min_hold)
+            .min(LONGEST_HOLD)
     }
 
     /// How long stragglers may follow a connection's last message.
-    pub(super) fn hold(self, min_hold: u64) -> u64 {
-        let interval = span(self.response) + span(self.ack);
-        (2 * interval).max(min_hold).min(LONGEST_HOLD)
+    #[inline(always)]
+    pub(super) fn hold(&self, min_hold: u64) -> u64 {
+        ((2 * u64::from(self.interval)) << UNIT_SHIFT)
+            .max(min_hold)
+            .min(LONGEST_HOLD)
     }
 
     /// Whether REPs spread over `nanos` were resent to the end, so that the handshake failed.
     /// REPs that stop early suggest that data arrived in place of the RTU. Time is judged, not
     /// the count, since some never reach the map.
-    pub(super) fn replies_ran_out(self, nanos: u64) -> bool {
+    pub(super) fn replies_ran_out(&self, nanos: u64) -> bool {
         let interval = match self.service {
             0 => span(self.reply),
             service => span(service) + span(self.ack),

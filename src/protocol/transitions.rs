@@ -34,12 +34,12 @@ impl Moment {
     }
 
     #[inline(always)]
-    pub(super) fn after_window(self, timing: Timing) -> Deadline {
+    pub(super) fn after_window(self, timing: &Timing) -> Deadline {
         self.now.after(timing.window(self.min_hold()))
     }
 
     #[inline(always)]
-    pub(super) fn after_hold(self, timing: Timing) -> Deadline {
+    pub(super) fn after_hold(self, timing: &Timing) -> Deadline {
         self.now.after(timing.hold(self.min_hold()))
     }
 }
@@ -77,23 +77,22 @@ impl Entry {
     }
 
     /// Whether a REP from the function takes it back into its handshake.
-    pub(super) fn is_revived_by_rep(&self) -> bool {
+    fn is_revived_by_rep(&self) -> bool {
         self.role == Role::Passive && self.is_provisionally_closed()
     }
 
     /// Whether a message from the function begins a new connection under this entry's id.
-    #[inline(always)]
-    pub(super) fn is_restarted_by(&self, message: Message, mad: &Mad<'_>) -> bool {
+    pub(super) fn is_restarted_by(&self, message: Message, mad: &Mad<'_>, at: Moment) -> bool {
         self.role != Role::Inherited
             && match message {
                 // A resend may cross the REP, or be overtaken by the RTU.
-                Message::Req => {
-                    self.role != Role::Active
-                        || !matches!(
-                            self.state,
-                            State::ReqSent | State::RepRcvd | State::Established
-                        )
-                }
+                Message::Req => match (self.role, self.state) {
+                    (_, State::ReqSent | State::RepRcvd) => false,
+                    (Role::Active, State::Established) => {
+                        self.first_rep.nanos_until(at.now) > self.timing.window(at.min_hold())
+                    }
+                    _ => true,
+                },
                 Message::Rep => self.role != Role::Passive || self.peer_cm_id != mad.remote_id(),
                 Message::SidrReq => self.state != State::Sidr,
                 _ => false,
@@ -123,11 +122,10 @@ impl Entry {
             Ending::None
         };
         self.first_rep = Stamp::at(at.now);
-        self.deadline = at.after_window(self.timing);
+        self.deadline = at.after_window(&self.timing);
     }
 
     /// Follows a message from the function that does not restart the entry.
-    #[inline(always)]
     pub(super) fn sent(&mut self, message: Message, mad: &Mad<'_>, at: Moment) {
         let replied_to = self.role == Role::Active
             && match self.state {
@@ -207,7 +205,6 @@ impl Entry {
     }
 
     /// Follows a message from the wire, other than a timeout REJ.
-    #[inline(always)]
     pub(super) fn received(&mut self, message: Message, mad: &Mad<'_>, at: Moment) {
         let from_peer = self.has_peer(mad.local_id());
         match message {
@@ -238,12 +235,7 @@ impl Entry {
             {
                 self.establish();
             }
-            Message::Rep if self.is_requesting() => {
-                self.peer_cm_id = mad.local_id();
-                self.peer_guid = mad.rep_ca_guid();
-                self.ending = Ending::None;
-                self.first_rep(State::RepRcvd, at);
-            }
+            Message::Rep if self.is_requesting() => self.take_rep(mad, at),
             Message::Rep if from_peer && self.state == State::RepRcvd => self.rep_again(at),
             Message::Mra => match (mad.about(), self.state) {
                 (About::Req, State::ReqSent) => self.acknowledged(mad, at),
@@ -252,6 +244,15 @@ impl Entry {
             },
             _ => {}
         }
+    }
+
+    /// Follows the REP that a request was waiting for.
+    #[inline(always)]
+    pub(super) fn take_rep(&mut self, rep: &Mad<'_>, at: Moment) {
+        self.peer_cm_id = rep.local_id();
+        self.peer_guid = rep.rep_ca_guid();
+        self.ending = Ending::None;
+        self.first_rep(State::RepRcvd, at);
     }
 
     /// Whether a REJ is of an earlier REP than the one that the RTU accepted.
@@ -277,7 +278,6 @@ impl Entry {
     }
 
     /// Why the entry goes at its deadline, or `None` if it must be presumed established.
-    #[inline(always)]
     pub(super) fn reason_to_expire(&self) -> Option<FreeReason> {
         match (self.state, self.ending) {
             (State::Closing, Ending::Disconnecting | Ending::Disconnected) => {
@@ -336,7 +336,7 @@ impl Entry {
     /// sooner: an earlier MRA holds for as long as its answer may have been lost.
     #[inline(always)]
     fn arm(&mut self, at: Moment) {
-        let deadline = at.after_window(self.timing);
+        let deadline = at.after_window(&self.timing);
         if self.deadline < deadline || self.deadline == Deadline::NEVER {
             self.deadline = deadline;
         }
@@ -366,13 +366,14 @@ impl Entry {
         self.arm(at);
     }
 
-    fn establish(&mut self) {
+    #[inline(always)]
+    pub(super) fn establish(&mut self) {
+        self.timing.forget_mra();
         self.state = State::Established;
         self.ending = Ending::None;
         self.deadline = Deadline::NEVER;
     }
 
-    #[inline(always)]
     fn close(&mut self, ending: Ending, at: Moment) {
         if self.ending == Ending::Disconnected {
             return;
@@ -381,8 +382,8 @@ impl Entry {
         self.ending = self.ending.max(ending);
         self.timing.forget_mra();
         self.deadline = match ending {
-            Ending::Disconnecting => at.after_window(self.timing),
-            _ => at.after_hold(self.timing),
+            Ending::Disconnecting => at.after_window(&self.timing),
+            _ => at.after_hold(&self.timing),
         };
     }
 }

@@ -20,17 +20,27 @@ fn region(id: u32) -> usize {
     (id >> REGION_SHIFT) as usize
 }
 
+/// The ids of one region that were freed lately.
+#[derive(Clone, Copy)]
+struct Recent {
+    highest: u32,
+    /// When all of them may be used again.
+    until: Deadline,
+}
+
 pub(super) struct WireIds {
     next: u32,
-    /// When the last id that was freed in each region may be used again.
-    quiet_at: [Deadline; REGIONS],
+    recent: [Recent; REGIONS],
 }
 
 impl WireIds {
     pub(super) fn starting_near(random: u32) -> Self {
         Self {
             next: (random & LAST_ID).max(1),
-            quiet_at: [Deadline::PASSED; REGIONS],
+            recent: [Recent {
+                highest: 0,
+                until: Deadline::PASSED,
+            }; REGIONS],
         }
     }
 
@@ -55,23 +65,43 @@ impl WireIds {
         self.advance(now);
     }
 
-    /// Moves to the first quiet region from here on, or failing that to the quietest.
+    /// Moves to the first id, in this region or a later one, that is above all those freed lately.
+    /// There is none only if the last id of every region was.
     #[cold]
     fn enter_region(&mut self, now: Instant) {
-        let ahead = (0..REGIONS).map(|step| (region(self.next) + step) % REGIONS);
-        let chosen = ahead.min_by_key(|&region| self.quiet_at[region % REGIONS].max(now.tick()));
-        self.next = ((chosen.unwrap_or(0) as u32) << REGION_SHIFT).max(1);
+        let mut ahead = (0..REGIONS).map(|step| (region(self.next) + step) % REGIONS);
+        let first_clear = |number: usize| {
+            let recent = self.recent[number % REGIONS];
+            let id = if recent.until <= now.tick() {
+                (number as u32) << REGION_SHIFT
+            } else {
+                recent.highest + 1
+            };
+            (region(id) == number).then_some(id)
+        };
+        let next = ahead.find_map(first_clear);
+        self.next = next.unwrap_or(self.next & LAST_ID).max(1);
     }
 
     #[inline(always)]
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
-        if let Some(quiet_at) = self.quiet_at.get_mut(region(id)) {
-            *quiet_at = now.after(LONGEST_HOLD);
-            if id >= self.next && region(id) == region(self.next) {
-                self.next = id;
-                self.advance(now);
+        if let Some(recent) = self.recent.get_mut(region(id)) {
+            if id > recent.highest || recent.until <= now.tick() {
+                recent.highest = id;
             }
+            recent.until = now.after(LONGEST_HOLD);
+            if id >= self.next {
+                self.step_over(id, now);
+            }
+        }
+    }
+
+    #[cold]
+    fn step_over(&mut self, id: u32, now: Instant) {
+        if region(id) == region(self.next) {
+            self.next = id;
+            self.advance(now);
         }
     }
 }

@@ -26,6 +26,8 @@ bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role)
 		return false;
 
 	dev = cm_pv_core_device(ibdev);
+	for (int port = 0; port < ARRAY_SIZE(role->guid_caches); port++)
+		role->guid_caches[port] = sriov->demux[port].guid_cache;
 	role->is_master = mlx4_is_master(dev);
 	role->is_slave = mlx4_is_slave(dev);
 	role->is_running = sriov->cm_list.next && !READ_ONCE(sriov->is_going_down);
@@ -37,13 +39,6 @@ bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role)
 struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev)
 {
 	return to_mdev(ibdev)->dev;
-}
-
-const u64 *cm_pv_guid_cache(struct ib_device *ibdev, int port)
-{
-	if (port < 1 || port > MLX4_MAX_PORTS)
-		return NULL;
-	return (__force const u64 *)to_sriov(ibdev)->demux[port - 1].guid_cache;
 }
 
 u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id)

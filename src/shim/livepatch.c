@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Redirects mlx4_ib's four CM entry points, and reaches the originals. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/elf.h>
 #include <linux/ftrace.h>
@@ -13,6 +12,10 @@
 #include "mlx4_ib.h"
 #include "mlx4_ib_build.h"
 #include "shim.h"
+
+/* mlx4_ib.h has set its own. */
+#undef pr_fmt
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #define NT_GNU_BUILD_ID 3
 
@@ -59,22 +62,6 @@ bool cm_pv_build_matches(void)
  * Livepatch looks for these very functions on each stack before it lets the
  * module go, so the barriers keep them from ending in a tail call.
  */
-static int replace_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad)
-{
-	int ret = cm_pv_on_multiplex(ibdev, port, slave, mad);
-
-	barrier();
-	return ret;
-}
-
-static int replace_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad)
-{
-	int ret = cm_pv_on_demux(ibdev, port, slave, mad);
-
-	barrier();
-	return ret;
-}
-
 static void replace_init(struct mlx4_ib_dev *dev)
 {
 	cm_pv_on_init(&dev->ib_dev);
@@ -90,8 +77,11 @@ static void replace_clean(struct mlx4_ib_dev *dev, int slave)
 enum { MULTIPLEX, DEMUX, INIT, CLEAN };
 
 static struct klp_func funcs[] = {
-	[MULTIPLEX] = { .old_name = "mlx4_ib_multiplex_cm_handler", .new_func = replace_multiplex },
-	[DEMUX] = { .old_name = "mlx4_ib_demux_cm_handler", .new_func = replace_demux },
+	[MULTIPLEX] = {
+		.old_name = "mlx4_ib_multiplex_cm_handler",
+		.new_func = cm_pv_on_multiplex,
+	},
+	[DEMUX] = { .old_name = "mlx4_ib_demux_cm_handler", .new_func = cm_pv_on_demux },
 	[INIT] = { .old_name = "mlx4_ib_cm_paravirt_init", .new_func = replace_init },
 	[CLEAN] = { .old_name = "mlx4_ib_cm_paravirt_clean", .new_func = replace_clean },
 	{ }

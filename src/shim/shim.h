@@ -25,6 +25,8 @@ struct cm_pv_legacy {
 };
 
 struct cm_pv_role {
+	/* For each port, every function's big-endian GUID. */
+	const __be64 *guid_caches[2];
 	bool is_master;
 	bool is_slave;
 	/* cm.c's tables are set up, and the device is not going down. */
@@ -69,7 +71,6 @@ void cm_pv_device_name(struct ib_device *ibdev, char *name, size_t size);
 
 /* driver.c: all but cm_pv_role() need a master, as found by it. */
 bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role);
-const u64 *cm_pv_guid_cache(struct ib_device *ibdev, int port);
 u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id);
 size_t cm_pv_read_entries(struct ib_device *ibdev, unsigned long from,
 			  struct cm_pv_legacy *out, size_t room);

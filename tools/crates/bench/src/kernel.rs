@@ -5,7 +5,6 @@
 use std::{fs, path::Path, thread, time::Duration};
 
 use anyhow::{ensure, Context, Result};
-use standin::Device;
 
 const TRACING: &str = "/sys/kernel/tracing";
 
@@ -17,11 +16,55 @@ fn write(path: impl AsRef<Path>, text: &str) -> Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write '{text}' to {}", path.display()))
 }
 
+/// A trace line's time in microseconds, and the text that follows it.
+fn parse_event(line: &str) -> Option<(u64, &str)> {
+    let (head, event) = line.split_once(": ").filter(|_| !line.starts_with('#'))?;
+    let micros = head.rsplit(' ').next()?.replace('.', "").parse().ok()?;
+    Some((micros, event))
+}
+
 /// Waits until all timers have run, and returns the instructions that the kernel ran meanwhile.
-pub fn wait_for_timers(device: &Device) -> Result<u64> {
-    let start = device.clock()?;
+///
+/// The kernel's own idle time will not do: it includes the interrupts and softirqs that wake an
+/// idle CPU, and timers run in those.
+pub fn wait_for_timers() -> Result<u64> {
+    let instance = format!("{TRACING}/instances/bench");
+    if !Path::new(&instance).exists() {
+        fs::create_dir(&instance)?;
+        write(format!("{instance}/tracing_on"), "0")?;
+        write(format!("{instance}/trace_clock"), "mono")?;
+    }
+    let in_idle = "common_pid == 0";
+    let events = [
+        ("sched/sched_switch", "prev_pid == 0 || next_pid == 0"),
+        ("irq/softirq_entry", in_idle),
+        ("irq/softirq_exit", in_idle),
+        ("irq_vectors/local_timer_entry", in_idle),
+        ("irq_vectors/local_timer_exit", in_idle),
+    ];
+    for (event, filter) in events {
+        write(format!("{instance}/events/{event}/filter"), filter)?;
+        write(format!("{instance}/events/{event}/enable"), "1")?;
+    }
+    write(format!("{instance}/trace"), "")?;
+    write(format!("{instance}/tracing_on"), "1")?;
     thread::sleep(QUIET_TIME);
-    Ok(device.clock()?.busy_ns_since(&start))
+    write(format!("{instance}/tracing_on"), "0")?;
+    write(format!("{instance}/events/enable"), "0")?;
+
+    let trace = fs::read_to_string(format!("{instance}/trace"))?;
+    let (mut busy, mut depth, mut since) = (0, 0_u32, 0);
+    for (micros, event) in trace.lines().filter_map(parse_event) {
+        if event.contains("_entry:") || event.contains(" prev_pid=0 ") {
+            since = if depth == 0 { micros } else { since };
+            depth += 1;
+        } else if depth > 0 {
+            depth -= 1;
+            busy += if depth == 0 { micros - since } else { 0 };
+        }
+    }
+    ensure!(busy > 0, "the trace of the wait is empty");
+    Ok(1000 * busy)
 }
 
 /// The bytes in slabs, large kmallocs and vmalloc areas, after caches of free objects are emptied.
@@ -63,12 +106,10 @@ impl Stopwatch {
     pub fn longest(&self, function: &str) -> Result<u64> {
         let trace = fs::read_to_string(format!("{TRACING}/trace"))?;
         let times = |edge: &str| -> Vec<u64> {
-            let event = format!(": {function}_{edge}:");
-            let time = |line: &str| {
-                let seconds = line.split_once(&event)?.0.rsplit(' ').next()?;
-                seconds.replace('.', "").parse::<u64>().ok()
-            };
-            trace.lines().filter_map(time).collect()
+            let name = format!("{function}_{edge}:");
+            let events = trace.lines().filter_map(parse_event);
+            let named = events.filter(|(_, event)| event.starts_with(&name));
+            named.map(|(micros, _)| micros).collect()
         };
         let (starts, ends) = (times("in"), times("out"));
         ensure!(

@@ -60,16 +60,16 @@ pub fn life(connections: u32, prepare: impl FnOnce(&mut Traffic) -> Result<()>) 
     let mut traffic = Traffic::new(&device, connections)?;
     // The first reading allocates inodes, and the first wait lets the probe's own work end.
     memory()?;
-    wait_for_timers(&device)?;
-    let idle = wait_for_timers(&device)?;
+    wait_for_timers()?;
+    let idle = wait_for_timers()?;
     let start = memory()?;
     prepare(&mut traffic)?;
 
     let handshake = traffic.run(&HANDSHAKE)?;
-    let mut busy = wait_for_timers(&device)?;
+    let mut busy = wait_for_timers()?;
     let established_bytes = memory()? - start;
     let teardown = traffic.run(&TEARDOWN)?;
-    busy += wait_for_timers(&device)?;
+    busy += wait_for_timers()?;
     let leftover_bytes = memory()? - start;
     traffic.expect_freed()?;
     device.destroy()?;

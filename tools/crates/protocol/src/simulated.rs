@@ -29,7 +29,7 @@ pub struct SimulatedHost {
     pub min_hold_secs: u32,
     /// Each function's port GUID, or 0.
     pub guids: [u64; Function::COUNT],
-    /// Events are collected here unless it is `None`.
+    /// Events are collected here unless it is `None`. Only then are the shortcuts taken.
     pub events: Option<Vec<(Event, EntryView)>>,
     out_of_memory: bool,
 }
@@ -95,10 +95,23 @@ impl<M: Memory> SimulatedDevice<M> {
     }
 
     pub fn multiplex(&mut self, slave: i32, mad: &mut [u8; Mad::SIZE]) -> Verdict {
+        if !self.host.is_watching()
+            && self
+                .map
+                .multiplex_usual(&self.host, slave, &mut Mad::new(mad))
+                .is_some()
+        {
+            return Verdict::Pass(Function::new(slave));
+        }
         self.translate(|map, host| map.multiplex(host, slave, &mut Mad::new(mad)))
     }
 
     pub fn demux(&mut self, link: Link, mad: &mut [u8; Mad::SIZE]) -> Verdict {
+        if !self.host.is_watching() {
+            if let Some(function) = self.map.demux_usual(&self.host, link, &mut Mad::new(mad)) {
+                return Verdict::Pass(function);
+            }
+        }
         self.translate(|map, host| map.demux(host, link, &mut Mad::new(mad)))
     }
 
