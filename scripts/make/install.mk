@@ -16,7 +16,7 @@ INSTALLED_PAGE = $(DESTDIR)$(DATADIR)/man/man8/mlx4-cm-pv.8
 INSTALLED_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/mlx4-cm-pv
 INSTALLED_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/mlx4-cm-pv.fish
 INSTALLED_ZSH = $(DESTDIR)$(ZSHDIR)/_mlx4-cm-pv
-INSTALL_STDIN := install -Dm 644 /dev/stdin
+INSTALL_STDIN := install -Dm 644 /dev/fd/0
 
 .PHONY: prepare command sysroot-command install install-module install-command uninstall deb
 

@@ -26,7 +26,7 @@ impl KernelLog {
         Self((file.ok()).map(|file| BufReader::with_capacity(LONGEST_RECORD, file)))
     }
 
-    /// The new lines about the module, without those about single MADs and entries.
+    /// The new lines about the module, without those about taint, single MADs and entries.
     pub fn news(&mut self) -> Vec<String> {
         let mut news = Vec::new();
         for record in self.0.iter_mut().flat_map(BufRead::lines) {
@@ -44,5 +44,6 @@ impl KernelLog {
 fn about_module(record: &str) -> Option<&str> {
     let (_, message) = record.split_once(';')?;
     let own = message.strip_prefix(MODULE)?.strip_prefix(": ")?;
-    (!own.contains(": dropped ") && !own.contains(": function ")).then_some(own)
+    let routine = [": dropped ", ": function ", "taint"];
+    (!routine.iter().any(|words| own.contains(words))).then_some(own)
 }

@@ -161,9 +161,8 @@ fn run(command: &mut Command) -> Result<()> {
 /// Adds the kernel's own words, or else the usual remedy, to a failure to load.
 fn explain(error: &anyhow::Error, log: &[String]) -> anyhow::Error {
     let complaint = format!("{error:#}");
-    let cause = log.iter().rfind(|line| !line.contains("taint"));
     let remedy = REMEDIES.iter().find(|(sign, _)| complaint.contains(sign));
-    match (cause, remedy) {
+    match (log.last(), remedy) {
         (Some(cause), _) => anyhow!("{complaint} ({cause})"),
         (None, Some((_, remedy))) => anyhow!("{complaint}; {remedy}"),
         (None, None) => anyhow!("{complaint}; see dmesg"),

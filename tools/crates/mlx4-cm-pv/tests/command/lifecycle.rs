@@ -25,7 +25,8 @@ fn load_passes_parameters_and_reports_the_takeover() {
     let mock = loadable();
     let attached = log("mlx4_0: attached, took over 3 entries");
     let chatter = log("mlx4_0: function 1: made 0x0000000a -> 0x1234abcd (req_sent)");
-    mock.program("modprobe", &(attached + &chatter + INSERT));
+    let taint = log("tainting kernel with TAINT_LIVEPATCH");
+    mock.program("modprobe", &(taint + &attached + &chatter + INSERT));
     assert_eq!(
         mock.run("load quota=5 debug=1").success(),
         "mlx4_0: attached, took over 3 entries\nmlx4_0: served by the module\n"

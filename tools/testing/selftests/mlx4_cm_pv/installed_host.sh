@@ -1,0 +1,92 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The guest's part of test_install.sh: install, load, connect, and remove.
+#
+#   installed_host.sh packages|clone
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/lib.sh
+. "$(dirname "$0")/lib.sh"
+# shellcheck source=tools/rigs/softroce.sh
+. tools/rigs/softroce.sh
+
+install_packages() {
+	# apt has done that in the chroot.
+	test -e "/lib/modules/$(uname -r)/updates/dkms/mlx4_cm_pv.ko.xz"
+}
+
+remove_packages() {
+	dpkg --purge mlx4-cm-pv-dkms mlx4-cm-pv
+	test ! -e /var/cache/mlx4_cm_pv
+}
+
+install_clone() {
+	make -s -C /root/clone install
+}
+
+remove_clone() {
+	make -s -C /root/clone uninstall
+}
+
+pings() {
+	wc -l </tmp/pings
+}
+
+has_pinged_beyond() {
+	[ "$(pings)" -gt "$1" ]
+}
+
+has_ended() {
+	! kill -0 "$1" 2>/dev/null
+}
+
+serve_a_connection() {
+	local client server
+
+	export PATH=$SOFTROCE/bin:/usr/local/bin:/usr/sbin:/usr/bin
+	"install_$1"
+	test ! -d /sys/module/mlx4_cm_pv
+	mlx4-cm-pv load
+	expect_attrs mlx4_0 state=attached
+	expect_eq "the command" "$(mlx4-cm-pv --version)" "mlx4-cm-pv $(</sys/module/mlx4_cm_pv/version)"
+
+	serve peer rping -s -a peer
+	server=$!
+	spawn vf1 stdbuf -oL rping -c -a peer -v >/tmp/pings
+	client=$!
+	wait_for 120 has_pinged_beyond 0
+	# Left running, it would starve the rest.
+	kill -STOP $client
+
+	mlx4-cm-pv status | tee /tmp/status
+	grep -Eq '^  1 +- +1 +1 +65536  0$' /tmp/status
+	mlx4-cm-pv connections --function 1 | grep established
+	mlx4-cm-pv metrics |
+		grep -xF 'mlx4_cm_pv_function_entries{device="mlx4_0",function="1",state="established"} 1'
+
+	"remove_$1"
+	hash -r
+	test ! -d /sys/module/mlx4_cm_pv
+	expect_failure command -v mlx4-cm-pv
+	expect_failure modinfo mlx4_cm_pv
+	expect_eq "the C code's entries" "$(standin c-entries 0)" 1
+
+	# The server ends only if the C code passes the client's DREQ with the module's id.
+	local before=$(($(pings) + 1))
+	kill -CONT $client
+	wait_for 120 has_pinged_beyond "$before"
+	kill $client
+	wait_for 120 has_ended "$server"
+	softroce log | tee /tmp/mads
+	grep -q DREP /tmp/mads
+}
+
+[[ ${1:-} =~ ^(packages|clone)$ ]] || fail "give 'packages' or 'clone'"
+softroce up || exit
+cd / || exit
+# From here on, neither the checkout nor the cache can be seen.
+mount -t tmpfs none /project && mount -t tmpfs none /cache || exit
+ktap_set_plan 1
+check "$1" serve_a_connection "$1"
+umount /project /cache
+softroce down
+ktap_finished

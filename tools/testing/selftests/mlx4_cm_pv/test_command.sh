@@ -1,0 +1,175 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Every verb of the static mlx4-cm-pv acts on the real module.
+#
+# suite: test
+# guest: --clock skip
+
+top=$(realpath "$(dirname "$0")/../../../..")
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
+. "$(dirname "$0")/traffic.sh"
+
+# The static build, in place of the one on PATH.
+cp "$top/build/command/mlx4-cm-pv" "$MODULES/mlx4_cm_pv.ko" "$STAGE/"
+
+# says STATUS ARGUMENT...: runs the command, and keeps what it printed.
+says() {
+	local status=0
+	said=$(mlx4-cm-pv "${@:2}" 2>&1) || status=$?
+	[ "$status" = "$1" ] || fail "'${*:2}' ended with $status, not $1: $said"
+}
+
+# said PATTERN...: each matches a whole line of that.
+said() {
+	local pattern
+	for pattern; do
+		grep -Eqx -- "$pattern" <<<"$said" || fail "no line is '$pattern' in: $said"
+	done
+}
+
+load() {
+	says "$1" load --module "$STAGE/mlx4_cm_pv.ko" "${@:2}"
+}
+
+load_and_unload_keep_a_connection() {
+	standin create 0 master 2
+	standin create 1 vf
+	standin create 2 no-sriov
+	standin create 3 other
+	connect 1 10
+	says 0 status
+	said "mlx4_0: served by the C code: the module is not loaded; .*"
+	says 1 connections
+	said ".*run 'mlx4-cm-pv load'"
+
+	load 1 quota=0
+	said ".*quota.*"
+	load 0 quota=5
+	said "mlx4_0: attached, took over 1 entries" "mlx4_0: served by the module" \
+		"mlx4_1: not served: this is a virtual function.*" "mlx4_2: not served: SR-IOV is off.*"
+	[[ $said != *mlx4_3* ]]
+	expect_attrs mlx4_0 state=attached entries/inherited=1 functions/1/quota=5
+	says 0 --version
+	said "mlx4-cm-pv $(</sys/module/mlx4_cm_pv/version)"
+
+	says 0 unload
+	said "mlx4_0: detached, handed back 1 entries"
+	test ! -e /sys/module/mlx4_cm_pv
+	disconnect 1 10
+}
+
+watching_and_flushing() {
+	standin create 0 master 2
+	load 0 quota=2
+	connect 2 10
+	connect 1 11
+	connect 1 10
+	send "$ENOMEM" out req vf=1 local=12
+
+	says 0 status mlx4_0
+	said " +1 +- +2 +2 +2 +over_quota=1" " +2 +- +1 +1 +2 +0" " +all +- +3 +3 +- +over_quota=1"
+	says 0 status --json
+	said ' *"served_by": "module",'
+	says 1 status mlx4_7
+	said ".*choose from mlx4_0"
+
+	says 0 connections --id "$pv"
+	said "mlx4_0 +1 +0x0000000a +$(printf 0x%08x "$pv") +0x00000007 +established +-"
+	expect_eq "the rows for one id" "$(wc -l <<<"$said")" 2
+	disconnect 2 10
+	says 0 connections --state closing --json
+	said '\{"device":"mlx4_0","expires":[0-9]+,"function":2,.*'
+
+	says 0 metrics
+	said 'mlx4_cm_pv_function_drops_total\{device="mlx4_0",function="1",reason="over_quota"\} 1' \
+		'mlx4_cm_pv_device_mads_total\{device="mlx4_0",direction="outbound"\} 7'
+
+	connect 2 11
+	says 1 flush mlx4_0 1 <<<n
+	said "mlx4_0: function 1 holds 2 entries, of which 2 may be live."
+	expect_attrs mlx4_0 functions/1/entries/total=2
+	says 0 flush mlx4_0 1 <<<y
+	said ".*function 1: freed 2 entries"
+	expect_attrs mlx4_0 functions/1/entries/total=0 functions/2/entries/established=1
+}
+
+many_entries_are_listed_and_flushed() {
+	standin create 0 master 2
+	load 0
+	cm-traffic open many vf=1 count=20000 until=rtu
+	expect_eq "the rows" "$(mlx4-cm-pv connections | grep -c established)" 20000
+	says 0 flush --yes mlx4_0 1
+	said "mlx4_0: function 1: freed 20000 entries"
+}
+
+a_stuck_transition_names_its_task() {
+	standin create 0 master 2
+	connect 1 10
+	standin stall
+	load 1 --timeout 20
+	said ".*still enabling after 20 s.*" "  standin_stall \(pid [0-9]+\).*"
+	says 0 status
+	said ".*patch enabling.*" "mlx4_0: served by the C code.*"
+	standin resume
+	load 0
+
+	standin stall
+	says 1 unload --timeout 20
+	said ".*still disabling after 20 s.*" "  standin_stall \(pid [0-9]+\).*"
+	load 0
+	said "mlx4_0: served by the module"
+	standin resume
+	disconnect 1 10
+}
+
+an_open_file_delays_the_removal() {
+	load 0
+	exec 3<"$ENTRIES"
+	says 1 unload
+	said ".*close its debugfs file.*"
+	exec 3<&-
+	load 0
+	holds "$PATCH/enabled" 1
+}
+
+others_may_only_watch() {
+	local verb status as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups mlx4-cm-pv)
+	standin create 0 master 2
+	load 0
+	for verb in status metrics; do
+		said=$("${as_nobody[@]}" $verb)
+		said ".*mlx4_0.*"
+	done
+	for verb in connections load unload "flush mlx4_0 1"; do
+		status=0
+		# shellcheck disable=SC2086
+		said=$("${as_nobody[@]}" $verb 2>&1) || status=$?
+		expect_eq "$verb" "$status $said" "1 mlx4-cm-pv: '${verb%% *}' needs root; run it with sudo"
+	done
+}
+
+# documented FILE WORD...: each word ends a What line there, or begins a table's row.
+documented() {
+	local text word
+	text=$(<"$top/Documentation/ABI/testing/$1")
+	for word in "${@:2}"; do
+		[[ $text =~ (/|$'\t')${word##*/}($'\n'|'  ') ]] || fail "$1 does not describe $word"
+	done
+}
+
+every_file_is_in_the_abi() {
+	local events=/sys/kernel/tracing/events/mlx4_cm_pv
+	standin create 0 master 1
+	load 0
+	documented sysfs-module-mlx4_cm_pv "$PARAMETERS"/*
+	documented debugfs-mlx4_cm_pv "${ENTRIES%/*}"/*
+	# shellcheck disable=SC2046
+	documented sysfs-class-infiniband-cm_pv $(find "$CM_PV/" -type f)
+	# shellcheck disable=SC2046
+	documented tracefs-mlx4_cm_pv $events/mlx4_cm_pv_* \
+		$(sed -n '/common_/d; s/.*field:.* \([a-z_]*\)\(\[.*\]\)\?;.*offset.*/\1/p' $events/*/format)
+}
+
+run_cases load_and_unload_keep_a_connection watching_and_flushing \
+	many_entries_are_listed_and_flushed a_stuck_transition_names_its_task \
+	an_open_file_delays_the_removal others_may_only_watch every_file_is_in_the_abi
