@@ -55,7 +55,7 @@ serve_a_connection() {
 	client=$!
 	wait_for 120 has_pinged_beyond 0
 	# Left running, it would starve the rest.
-	kill -STOP $client
+	kill -STOP "$client"
 
 	mlx4-cm-pv status | tee /tmp/status
 	grep -Eq '^  1 +- +1 +1 +65536  0$' /tmp/status
@@ -72,9 +72,9 @@ serve_a_connection() {
 
 	# The server ends only if the C code passes the client's DREQ with the module's id.
 	local before=$(($(pings) + 1))
-	kill -CONT $client
+	kill -CONT "$client"
 	wait_for 120 has_pinged_beyond "$before"
-	kill $client
+	kill "$client"
 	wait_for 120 has_ended "$server"
 	softroce log | tee /tmp/mads
 	grep -q DREP /tmp/mads

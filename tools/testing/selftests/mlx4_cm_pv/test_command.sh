@@ -137,7 +137,7 @@ others_may_only_watch() {
 	standin create 0 master 2
 	load 0
 	for verb in status metrics; do
-		said=$("${as_nobody[@]}" $verb)
+		said=$("${as_nobody[@]}" "$verb")
 		said ".*mlx4_0.*"
 	done
 	for verb in connections load unload "flush mlx4_0 1"; do
@@ -166,8 +166,8 @@ every_file_is_in_the_abi() {
 	# shellcheck disable=SC2046
 	documented sysfs-class-infiniband-cm_pv $(find "$CM_PV/" -type f)
 	# shellcheck disable=SC2046
-	documented tracefs-mlx4_cm_pv $events/mlx4_cm_pv_* \
-		$(sed -n '/common_/d; s/.*field:.* \([a-z_]*\)\(\[.*\]\)\?;.*offset.*/\1/p' $events/*/format)
+	documented tracefs-mlx4_cm_pv "$events"/mlx4_cm_pv_* \
+		$(sed -n '/common_/d; s/.*field:.* \([a-z_]*\)\(\[.*\]\)\?;.*offset.*/\1/p' "$events"/*/format)
 }
 
 run_cases load_and_unload_keep_a_connection watching_and_flushing \
