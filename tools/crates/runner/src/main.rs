@@ -57,7 +57,6 @@ fn run() -> Result<bool> {
     };
     let report = Report::new(label, verbose)?;
     if names.contains(&HOST) || (names.is_empty() && suite == "test") {
-        println!("  CARGO   test");
         let words: Vec<&str> = HOST_COMMAND.split(' ').collect();
         report.run(HOST, &words, HOST_TIMEOUT, Verdict::of_cargo)?;
     }

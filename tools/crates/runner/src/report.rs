@@ -51,6 +51,10 @@ impl Report {
         &self.directory
     }
 
+    pub fn announce(&self, name: &str) {
+        println!("  RUN     {name}");
+    }
+
     /// Runs a command to its end, and adds what `judge` makes of it.
     pub fn run(
         &self,
@@ -59,6 +63,7 @@ impl Report {
         timeout: Duration,
         judge: fn(&str, Option<String>) -> Verdict,
     ) -> Result<()> {
+        self.announce(name);
         let start = Instant::now();
         let mut process = Process::start(words)?;
         let mut output = String::new();

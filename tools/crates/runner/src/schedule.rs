@@ -15,7 +15,7 @@ use std::{
 use anyhow::{Context, Result};
 
 use crate::{
-    catalog::Test,
+    catalog::{short_name, Test},
     process::{Event, Process},
     report::Report,
     verdict::{first_splat, Verdict},
@@ -112,6 +112,7 @@ impl<'a> Schedule<'a> {
             if let Some(file) = line.strip_prefix("@selftest start ") {
                 running = tests.iter().copied().find(|test| test.file == file);
                 ran_any = true;
+                self.report.announce(short_name(file));
             } else if let Some(status) = line.strip_prefix("@selftest end ") {
                 let test = running.take().context("a test ended that had not begun")?;
                 let trouble = (status != "0").then(|| format!("it ended with status {status}"));

@@ -13,6 +13,9 @@ SPLAT='BUG:|WARNING:|Oops|Call Trace:|INFO: task|detected stalls?|rust_kernel: p
 
 ktap_planned='' ktap_passed=0 ktap_failed=0
 
+# A pipe that never speaks. Under emulation, waiting on it costs far less than sleep(1).
+exec {silence}<> <(:)
+
 # KTAP, under the names that the kernel's ktap_helpers.sh uses.
 
 ktap_print_header() {
@@ -121,7 +124,7 @@ wait_for() {
 		[ -z "$last" ] || fail "still false after $limit s: $*"
 		# Guest time can leap, so the deadline is followed by one more try.
 		[ "$SECONDS" -lt "$deadline" ] || last=1
-		sleep 0.2
+		read -r -t 0.2 -u "$silence" || true
 	done
 }
 
