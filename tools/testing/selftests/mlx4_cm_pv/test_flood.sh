@@ -18,13 +18,13 @@ flood() {
 	local began=$SECONDS result kib
 	cm-traffic open live count=1000 vf=2-11
 	start neighbours churn vf=12-15
-	result=$(cm-traffic flood "$@" count=$MILLION)
+	result=$(cm-traffic flood "$@" count="$MILLION")
 	stop neighbours
 	close live
 	read -r passed refused kib _ <<<"$result"
 	echo "$passed passed, $refused refused, $kib KiB"
 	# The lower bound shows that the measure sees the module's memory.
-	expect_between "the kernel's growth in KiB" "$kib" 256 $LIMIT_KIB
+	expect_between "the kernel's growth in KiB" "$kib" 256 "$LIMIT_KIB"
 	expect_between "the number of lines" "$(read_log | wc -l)" 0 $((20 + 3 * (SECONDS - began)))
 }
 
@@ -41,7 +41,7 @@ from_the_wire() {
 	attach
 	send 0 in req vf=20 local=7 guid=0x20
 	flood in
-	expect_eq "the number passed" "$passed" $MILLION
+	expect_eq "the number passed" "$passed" "$MILLION"
 	# Only the record of its REQ can route this.
 	send 0 in rej local=7 guid=0x20 reason=4
 	expect_eq "the timeout REJ's receiver" "$receiver" 20
@@ -56,7 +56,7 @@ from_the_wire() {
 from_the_wire_on_roce() {
 	attach
 	flood in link=roce pattern=one-id
-	expect_eq "the number passed" "$passed" $MILLION
+	expect_eq "the number passed" "$passed" "$MILLION"
 }
 
 run_cases from_a_guest from_the_wire from_the_wire_on_roce

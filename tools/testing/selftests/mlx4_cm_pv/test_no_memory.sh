@@ -70,7 +70,7 @@ taking_over() {
 		standin stall
 		insert mlx4_cm_pv
 		mark_workers 1
-		starve $bytes
+		starve "$bytes"
 		standin resume
 		wait_for_transition
 		feed
@@ -85,10 +85,10 @@ taking_over() {
 		expect_log
 		expect_c_entries 2000
 		failures=$((failures + 1)) bytes=$((bytes * 2 + 4096))
-		[ $failures -lt 16 ] || fail "no amount of memory is enough"
+		[ "$failures" -lt 16 ] || fail "no amount of memory is enough"
 	done
 	echo "$failures attempts failed"
-	[ $failures -ge 2 ] || fail "it never ran out halfway"
+	[ "$failures" -ge 2 ] || fail "it never ran out halfway"
 	expect_attrs mlx4_0 state=attached entries/inherited=2000
 	close live
 }

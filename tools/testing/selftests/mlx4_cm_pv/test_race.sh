@@ -44,8 +44,8 @@ begin_race() {
 	cm-traffic open live count=200 vf=1-2
 	start honest-1 churn vf=3
 	start honest-2 churn vf=4 port=2 link=roce
-	start noise-1 noise vf=5-7 seed=$RANDOM
-	start noise-2 noise vf=5-7 seed=$RANDOM port=2 first="$1"
+	start noise-1 noise vf=5-7 seed="$RANDOM"
+	start noise-2 noise vf=5-7 seed="$RANDOM" port=2 first="$1"
 	repeat read_everything
 	repeat tune
 	repeat probe_and_remove
