@@ -46,7 +46,10 @@ fn a_guests_ids() {
 
 #[test]
 fn a_peers_guids_ids_and_transactions() {
-    let senders: [fn(u32) -> (u64, u32, u64); 6] = [
+    /// The GUID, id and transaction of the nth REQ.
+    type Sender = fn(u32) -> (u64, u32, u64);
+
+    let senders: [Sender; 6] = [
         |n| (1, n, 1),
         |n| (n.into(), 1, 1),
         |n| (u64::from(n) << 48, 1, n.into()),
