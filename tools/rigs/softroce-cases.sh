@@ -32,7 +32,7 @@ case_lossy_cmtime() {
 
 	cp /project/build/cargo/release/libsleepy_yield.so /tmp || return
 	softroce faults 'drop any chance 1% seed 1' || return
-	spawn vf2 "${cmtime[@]}" -b vf2 || return
+	spawn vf2 timeout 1200 "${cmtime[@]}" -b vf2 || return
 	server=$!
 	# The two meet over TCP first.
 	softroce_await 60 cmtime_listens || return
@@ -40,7 +40,7 @@ case_lossy_cmtime() {
 		outcome=completes
 	else
 		outcome=fails
-		end_programs $server
+		kill $server 2>/dev/null && wait $server
 	fi
 	softroce hits
 	# It connects them all twice, with QPs and without, by five MADs each.

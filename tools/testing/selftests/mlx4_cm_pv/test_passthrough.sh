@@ -37,13 +37,13 @@ mock_host() {
 	cd "$MOCK_ROOT/sys/bus/pci/devices" || return
 	put "$CM_PV/state" attached
 	put "$CM_PV/counters/multiplexed" 100
-	add_device $PF 0x1003 mlx4_core 10
-	add_device $VF1 0x1004 vfio-pci 11
-	add_device $VF2 0x1004 vfio-pci 12
-	ln -s ../$PF $VF1/physfn
-	ln -s ../$PF $VF2/physfn
-	ln -s ../$VF1 $PF/virtfn0
-	ln -s ../$VF2 $PF/virtfn1
+	add_device "$PF" 0x1003 mlx4_core 10
+	add_device "$VF1" 0x1004 vfio-pci 11
+	add_device "$VF2" 0x1004 vfio-pci 12
+	ln -s ../"$PF" "$VF1"/physfn
+	ln -s ../"$PF" "$VF2"/physfn
+	ln -s ../"$VF1" "$PF"/virtfn0
+	ln -s ../"$VF2" "$PF"/virtfn1
 
 	# Records its arguments and its job, and ends as a guest would.
 	cat >"$MOCK_ROOT/qemu-system-x86_64" <<-'MOCK'
@@ -95,73 +95,73 @@ bad_lists() {
 }
 
 physical_function() {
-	expect_refusal $PF "$PF: this is a physical function, and QEMU hides SR-IOV"
-	put $PF/device 0x1007
-	expect_refusal $VF1,$PF "$PF: this is a physical function"
+	expect_refusal "$PF" "$PF: this is a physical function, and QEMU hides SR-IOV"
+	put "$PF"/device 0x1007
+	expect_refusal "$VF1","$PF" "$PF: this is a physical function"
 }
 
 other_device() {
-	put $VF1/device 0x1018
-	rm $VF2/physfn
-	expect_refusal $VF1,$VF2 "$VF1: its id is 15b3:1018" "$VF2: its physical function is not on this"
+	put "$VF1"/device 0x1018
+	rm "$VF2"/physfn
+	expect_refusal "$VF1","$VF2" "$VF1: its id is 15b3:1018" "$VF2: its physical function is not on this"
 }
 
 different_cards() {
-	ln -sfn ../0000:04:00.0 $VF2/physfn
-	expect_refusal $VF1,$VF2 'on different cards'
+	ln -sfn ../0000:04:00.0 "$VF2"/physfn
+	expect_refusal "$VF1","$VF2" 'on different cards'
 }
 
 driver_binding() {
-	ln -sfn ../../drivers/mlx4_core $VF1/driver
-	rm $VF2/driver
-	expect_refusal $VF1,$VF2 "$VF1: it is bound to mlx4_core" "$VF2: it is bound to no driver"
+	ln -sfn ../../drivers/mlx4_core "$VF1"/driver
+	rm "$VF2"/driver
+	expect_refusal "$VF1","$VF2" "$VF1: it is bound to mlx4_core" "$VF2: it is bound to no driver"
 }
 
 no_iommu() {
-	rm $VF1/iommu_group "$MOCK_ROOT/dev/vfio/12"
-	expect_refusal $VF1,$VF2 "$VF1: it has no IOMMU group" "$VF2: /dev/vfio/12 is missing"
+	rm "$VF1"/iommu_group "$MOCK_ROOT/dev/vfio/12"
+	expect_refusal "$VF1","$VF2" "$VF1: it has no IOMMU group" "$VF2: /dev/vfio/12 is missing"
 }
 
 shared_iommu_group() {
-	join_group $VF2 11
-	passthrough check $VF1
-	expect_refusal $VF1,$VF2 "with $VF2, so they cannot go to two guests"
-	join_group $PF 11
-	expect_refusal $VF1 "group 11 with $PF, which mlx4_core is using"
+	join_group "$VF2" 11
+	passthrough check "$VF1"
+	expect_refusal "$VF1","$VF2" "with $VF2, so they cannot go to two guests"
+	join_group "$PF" 11
+	expect_refusal "$VF1" "group 11 with $PF, which mlx4_core is using"
 }
 
 module_not_attached() {
 	put "$CM_PV/state" wrong-build
-	expect_refusal $VF1 'state is wrong-build, not attached'
+	expect_refusal "$VF1" 'state is wrong-build, not attached'
 	rm -r "$CM_PV"
-	expect_refusal $VF1 'mlx4_cm_pv is not loaded'
-	rm -r $PF/infiniband
-	expect_refusal $VF1 "run 'modprobe mlx4_ib'"
+	expect_refusal "$VF1" 'mlx4_cm_pv is not loaded'
+	rm -r "$PF"/infiniband
+	expect_refusal "$VF1" "run 'modprobe mlx4_ib'"
 }
 
 two_guests() {
 	local output
-	output=$(passthrough demo 03:00.1,$VF2)
+	output=$(passthrough demo 03:00.1,"$VF2")
 	expect_eq "the verdict" "$output" 'Every step passed, and the module multiplexed 8 MADs meanwhile.'
 	expect_guest vf1 "-device vfio-pci,host=$VF1" '-nic none' ADDRESS=192.0.2.1 "'192.0.2.1' 'server'"
 	expect_guest vf2 "-device vfio-pci,host=$VF2" '-nic none' ADDRESS=192.0.2.2 "'192.0.2.1' 'client'"
 }
 
 one_guest() {
-	passthrough demo $VF2 >/dev/null
+	passthrough demo "$VF2" >/dev/null
 	expect_guest vf2 "-device vfio-pci,host=$VF2" "'192.0.2.2' 'both'"
 }
 
 prompt() {
-	expect_error shell $VF1,$VF2 'a prompt takes one VF'
-	passthrough shell $VF1
+	expect_error shell "$VF1","$VF2" 'a prompt takes one VF'
+	passthrough shell "$VF1"
 	expect_guest vf1 "-device vfio-pci,host=$VF1" 'bash -i'
 }
 
 failed_demo() {
-	MULTIPLEXED=100 expect_error demo $VF1 'the module saw none of their MADs'
-	FAILING=vf1 expect_error demo $VF1,$VF2 'a guest failed'
-	FAILING=vf2 expect_error demo $VF1,$VF2 'a guest failed'
+	MULTIPLEXED=100 expect_error demo "$VF1" 'the module saw none of their MADs'
+	FAILING=vf1 expect_error demo "$VF1","$VF2" 'a guest failed'
+	FAILING=vf2 expect_error demo "$VF1","$VF2" 'a guest failed'
 }
 
 on_mock_host() {
