@@ -10,7 +10,7 @@ demo-card: module card
 	@$(IN) tools/rigs/card-demo
 
 shell-card: module card
-	@$(NEED) tmux socat
+	@$(NEED) tmux socat </dev/null
 	@$(IN) tools/rigs/card-shell
 
 test-long: tshark

@@ -79,9 +79,10 @@ impl Bus {
     }
 
     pub fn interrupt(&self, function: usize, vector: usize) {
-        if let Some(Some(eventfd)) = self.functions[function].vectors.get(vector) {
+        let eventfd = self.functions[function].vectors.get(vector);
+        if let Some(mut eventfd) = eventfd.and_then(Option::as_ref) {
             // This fails only if the guest is gone.
-            let _ = (&*eventfd).write(&1u64.to_ne_bytes());
+            let _ = eventfd.write(&1u64.to_ne_bytes());
         }
     }
 }

@@ -62,7 +62,7 @@ impl Channel {
     fn pending(&self) -> u64 {
         (1..u64::BITS as usize)
             .filter(|&vf| (self.read(pair(vf)) ^ self.read(pair(vf) + REPLY)) & TOGGLE != 0)
-            .fold(0, |pending, vf| pending | 1 << vf)
+            .fold(0, |pending, vf| pending | (1 << vf))
             & self.in_use
     }
 }
@@ -105,7 +105,7 @@ impl Card {
 
     /// Cuts the VF off from memory, and asks the PF's driver to free what it owned.
     pub(crate) fn start_function_reset(&mut self, vf: usize) {
-        let was_in_use = self.comm.in_use & 1 << vf != 0;
+        let was_in_use = self.comm.in_use & (1 << vf) != 0;
         self.comm.in_use &= !(1 << vf);
         if was_in_use && self.hca.async_eq.is_some() {
             self.note(format_args!("function {vf}: reset"));

@@ -135,7 +135,11 @@ impl Card {
         let mut entry = Entry::default();
         entry[..body.len()].copy_from_slice(&body);
         let function = (command.modifier & 0xff) as usize;
-        self.post(function, command.modifier >> 16 & NUMBER_MASK, Event(entry));
+        self.post(
+            function,
+            (command.modifier >> 16) & NUMBER_MASK,
+            Event(entry),
+        );
         Ok(())
     }
 

@@ -65,7 +65,7 @@ impl Field {
     fn integer(self, structure: &[u8]) -> u64 {
         structure[self.bytes()]
             .iter()
-            .fold(0, |integer, &byte| integer << 8 | u64::from(byte))
+            .fold(0, |integer, &byte| (integer << 8) | u64::from(byte))
     }
 
     pub fn get64(self, structure: &[u8]) -> u64 {
@@ -112,7 +112,7 @@ pub struct GidField(pub usize);
 impl GidField {
     pub fn get(self, structure: &[u8]) -> u128 {
         let half = |offset| u128::from(Field::be64(offset).get64(structure));
-        half(self.0) << 64 | half(self.0 + 8)
+        (half(self.0) << 64) | half(self.0 + 8)
     }
 
     pub fn set(self, structure: &mut [u8], gid: u128) {

@@ -48,6 +48,7 @@ impl Log {
     }
 
     fn print(&self, now: Instant, message: Arguments) {
+        // The test harness captures only the print macros, which panic on an error.
         if cfg!(test) {
             return;
         }

@@ -84,7 +84,7 @@ impl Port {
     }
 
     pub fn gid(&self, index: usize) -> u128 {
-        u128::from(SUBNET_PREFIX) << 64 | u128::from(self.guids[index % GUIDS])
+        (u128::from(SUBNET_PREFIX) << 64) | u128::from(self.guids[index % GUIDS])
     }
 
     /// A GID's place in the table, which is also the number of the function that has it.

@@ -122,7 +122,7 @@ impl WorkQueue {
     fn new(shape: u32) -> Self {
         Self {
             start: 0,
-            size: 1 << (shape >> 3 & 0xf),
+            size: 1 << ((shape >> 3) & 0xf),
             stride: 16 << (shape & 0x7),
             taken: 0,
         }
@@ -191,7 +191,7 @@ impl Qp {
         };
         self.state = state;
 
-        let is_given = |bit: u32| OPTIONAL.get(new) & 1 << bit != 0;
+        let is_given = |bit: u32| OPTIONAL.get(new) & (1 << bit) != 0;
         let optional = OPTIONAL_FIELDS.iter().filter(|(bit, _)| is_given(*bit));
         for field in optional.map(|(_, field)| field).chain(required) {
             field.copy(new, &mut self.context);

@@ -6,7 +6,7 @@ use crate::{
     card::{Bus, Card},
     cq::{cqe, Completion, Syndrome},
     layout::Field,
-    qp::{context, State},
+    qp::{context, Qp, State},
     region::{Access, Domain, Segment},
 };
 use std::sync::atomic::{fence, Ordering};
@@ -68,15 +68,29 @@ impl Receive {
 }
 
 impl Card {
+    fn own_receives(&self, qp: &Qp) -> u32 {
+        let record = context::DOORBELL_RECORD.get64(&qp.context);
+        match posted(&self.bus, qp.domain.owner, record, qp.rq.taken) {
+            count if count <= qp.rq.size => count,
+            _ => 0,
+        }
+    }
+
+    pub(crate) fn has_receive(&self, qpn: u32) -> bool {
+        self.hca.qps.get(&qpn).is_some_and(|qp| match qp.srq() {
+            Some(srqn) => self.shared_receives(qp.domain.owner, srqn) != 0,
+            None => self.own_receives(qp) != 0,
+        })
+    }
+
     pub(crate) fn take_receive(&mut self, qpn: u32) -> Option<Receive> {
+        if !self.has_receive(qpn) {
+            return None;
+        }
         let qp = self.hca.qps.get_mut(&qpn)?;
         let owner = qp.domain.owner;
         if let Some(srqn) = qp.srq() {
             return self.take_shared_receive(owner, srqn);
-        }
-        let record = context::DOORBELL_RECORD.get64(&qp.context);
-        if !(1..=qp.rq.size).contains(&posted(&self.bus, owner, record, qp.rq.taken)) {
-            return None;
         }
         let mut wqe = vec![0; qp.rq.stride];
         let offset = qp.rq.next_offset();

@@ -79,7 +79,12 @@ impl Card {
             opcode::READ => Self::read_remote,
             _ => return Err(Syndrome::LocalOperation),
         };
+        let needs_receive = !matches!(request.get(control::OPCODE), opcode::WRITE | opcode::READ);
         match self.reach_peer(request.qpn) {
+            // Asked first, so that a long message is not copied at each try.
+            Some(peer) if needs_receive && !self.has_receive(peer.qpn) => {
+                self.wait_for_receive(request, peer)
+            }
             Some(peer) => operation(self, request, peer),
             None => self.wait(request, Syndrome::RetriesExceeded, patience_with_silence),
         }

@@ -259,7 +259,7 @@ impl Card {
         let guids = &mut self.port.guids;
         for place in 0..GUIDS_PER_BLOCK {
             let index = block * GUIDS_PER_BLOCK + place;
-            if index == 0 || components & 1 << (alias::FIRST_COMPONENT + place) == 0 {
+            if index == 0 || components & (1 << (alias::FIRST_COMPONENT + place)) == 0 {
                 continue;
             }
             let wanted = match Field::be64(alias::GUIDS + 8 * place).get64(record) {

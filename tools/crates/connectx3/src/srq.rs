@@ -62,11 +62,18 @@ impl Card {
         Ok(())
     }
 
+    pub(crate) fn shared_receives(&self, owner: usize, srqn: u32) -> u32 {
+        let srq = self.hca.srqs.get(&srqn);
+        srq.filter(|srq| srq.buffer.owner == owner)
+            .map_or(0, |srq| {
+                let record = context::DOORBELL_RECORD.get64(&srq.context);
+                posted(&self.bus, owner, record, srq.taken)
+            })
+    }
+
     pub(crate) fn take_shared_receive(&mut self, owner: usize, srqn: u32) -> Option<Receive> {
-        let srq = self.hca.srqs.get_mut(&srqn);
-        let srq = srq.filter(|srq| srq.buffer.owner == owner)?;
-        let record = context::DOORBELL_RECORD.get64(&srq.context);
-        let left = posted(&self.bus, owner, record, srq.taken).checked_sub(1)?;
+        let left = self.shared_receives(owner, srqn).checked_sub(1)?;
+        let srq = self.hca.srqs.get_mut(&srqn)?;
 
         let index = srq.next % (1 << context::LOG_ENTRIES.get(&srq.context));
         let mut wqe = vec![0; LINK_SIZE << context::LOG_STRIDE.get(&srq.context)];

@@ -55,7 +55,7 @@ read_module() {
 }
 
 attach() {
-	with_lib pf load_module "$@"
+	with_lib pf load_module
 	expect_module state=attached
 }
 

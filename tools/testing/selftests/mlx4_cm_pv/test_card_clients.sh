@@ -14,7 +14,7 @@ CARD_TIMEOUT=3000
 TRACING=/sys/kernel/tracing
 
 distinct_guids() {
-	expect_eq "the number of GIDs" "$(for guest in pf vf1 vf2; do gid_of $guest; done | sort -u | wc -l)" 3
+	expect_eq "the number of GIDs" "$(for guest in pf vf1 vf2; do gid_of "$guest"; done | sort -u | wc -l)" 3
 	on_each 'pf vf1 vf2' 'ibv_devinfo | grep PORT_ACTIVE'
 	on_each 'vf1 vf2' 'dmesg | grep "operating in qp1 tunnel mode"'
 }
@@ -34,7 +34,7 @@ connect_by_gid() {
 	on vf2 finish ucmatose
 	on pf "echo 0 >$TRACING/events/card/enable"
 	for handler in multiplex demux; do
-		expect_between "calls of $handler" "$(on pf grep -c "' $handler: '" $TRACING/trace)" 5 50
+		expect_between "calls of $handler" "$(on pf grep -c "' $handler: '" "$TRACING/trace")" 5 50
 	done
 	on pf ": >$TRACING/kprobe_events"
 	ids_were_translated
@@ -42,7 +42,7 @@ connect_by_gid() {
 
 run_ping() {
 	card_start_ipoib
-	on vf1 ping -c 3 -w 60 -s 5000 $SERVER
+	on vf1 ping -c 3 -w 60 -s 5000 "$SERVER"
 }
 
 # over_tcp NAME CLIENT_ARGUMENTS COMMAND...: a pair that first meets over IPoIB.
@@ -55,7 +55,7 @@ over_tcp() {
 run_pingpongs() {
 	local kind
 	for kind in rc ud srq; do
-		over_tcp pingpong $SERVER "ibv_${kind}_pingpong" --iters 50 --events --chk
+		over_tcp pingpong "$SERVER" "ibv_${kind}_pingpong" --iters 50 --events --chk
 	done
 }
 
@@ -87,8 +87,9 @@ wireshark_agrees() {
 
 # The C code's entries go first, so that only the module's own are counted.
 attach_afresh() {
-	attach min_hold=1
-	on pf 'for flush in /sys/class/infiniband/mlx4_0/cm_pv/functions/*/flush; do echo 1 >$flush; done'
+	attach
+	on pf "echo 1 >/sys/module/mlx4_cm_pv/parameters/min_hold"
+	on pf 'echo 1 | tee /sys/class/infiniband/mlx4_0/cm_pv/functions/*/flush >/dev/null'
 	expect_module entries/total=0
 }
 

@@ -33,8 +33,8 @@ told() {
 dropped_rtu() {
 	local dreqs
 	card_control fault drop RTU
-	on vf2 serve accept cm-probe accept $SERVER:7001
-	on vf1 start connect cm-probe connect $SERVER:7001 70
+	on vf2 serve accept cm-probe accept "$SERVER:7001"
+	on vf1 start connect cm-probe connect "$SERVER:7001" 70
 	on vf2 await grep -q ^Established /tmp/accept
 	dreqs=$(count_messages "$WIRE" DREQ)
 	wait_for 200 has_more_than "$dreqs" DREQ
@@ -49,8 +49,8 @@ timeout_rej() {
 	local mras rejs
 	mras=$(count_messages "$WIRE" MRA)
 	rejs=$(count_messages "$WIRE" REJ)
-	on vf2 serve ignore cm-probe ignore $SERVER:7002
-	on vf1 start connect cm-probe connect $SERVER:7002 0
+	on vf2 serve ignore cm-probe ignore "$SERVER:7002"
+	on vf1 start connect cm-probe connect "$SERVER:7002" 0
 	wait_for 60 has_more_than "$mras" MRA
 	sleep 38
 	on vf1 stop connect
@@ -64,7 +64,7 @@ sidr() {
 	requests=$(count_messages "$WIRE" SIDR_REQ)
 	card_control grh "$2"
 	on vf2 serve udaddy udaddy
-	on vf1 start udaddy udaddy -s $SERVER
+	on vf1 start udaddy udaddy -s "$SERVER"
 	# A third try means that two went unanswered.
 	wait_for 120 sidr_has_ended $((requests + 2))
 	! on vf1 grep -qsx 0 /tmp/udaddy.status || outcome=passes

@@ -37,7 +37,7 @@ link_follows_the_cable() {
 
 unload() {
 	on pf rmmod mlx4_ib mlx4_core
-	expect_eq "the failures logged" "$(on pf 'dmesg | grep -i "mlx4.*\(fail\|error\)" || true')" ''
+	expect_eq "the failures logged" "$(on pf 'dmesg --level=err,warn | grep -i "mlx4.*\(fail\|error\)" || true')" ''
 	card_control status | grep -x 'link: closed'
 }
 

@@ -52,7 +52,7 @@ fn an_event_queue_interrupts_once_for_each_arming() {
     nop_with_event(&mut driver, 2);
     assert_eq!(interrupts(), 1);
     // The link's two events came first, so this leaves one unread.
-    driver.doorbell(PF, PAGE + mmio::EQ_DOORBELLS, &[1 << 31 | 3]);
+    driver.doorbell(PF, PAGE + mmio::EQ_DOORBELLS, &[(1 << 31) | 3]);
     assert_eq!(interrupts(), 1);
     driver.events(PF);
     assert_eq!(interrupts(), 0);

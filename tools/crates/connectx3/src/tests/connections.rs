@@ -242,7 +242,7 @@ fn a_completion_queue_fires_once_for_each_arming() {
     let mut driver = connected(&[]);
     let arm = |driver: &mut Driver, sequence: u32, kind: u32, consumed| {
         let doorbell = UAR_PAGE * PAGE + mmio::CQ_DOORBELL;
-        driver.doorbell(1, doorbell, &[sequence << 28 | kind | 1, consumed]);
+        driver.doorbell(1, doorbell, &[(sequence << 28) | kind | 1, consumed]);
         driver.events(1).len()
     };
     assert_eq!(arm(&mut driver, 1, ANY, 0), 0);

@@ -261,7 +261,7 @@ impl Driver {
         for index in 0..u64::from(QUEUE_ENTRIES) {
             self.write(owner, buffer + index * SEND_STRIDE, &[0x80]);
         }
-        let shape = |stride: u64| u64::from(QUEUE_ENTRIES.ilog2() << 3 | (stride.ilog2() - 4));
+        let shape = |stride: u64| u64::from((QUEUE_ENTRIES.ilog2() << 3) | (stride.ilog2() - 4));
         let mut mailbox: [u8; context::SIZE] = build(&[
             (context::TRANSPORT, transport as u64),
             (context::SQ_SHAPE, shape(SEND_STRIDE)),
@@ -339,7 +339,11 @@ impl Driver {
         let events = self.take(function, EVENTS, EQ_ENTRIES, self.events_taken[function]);
         self.events_taken[function] += events.len() as u32;
         let doorbell = u64::from(EQN / 4) * PAGE + mmio::EQ_DOORBELLS;
-        self.doorbell(function, doorbell, &[1 << 31 | self.events_taken[function]]);
+        self.doorbell(
+            function,
+            doorbell,
+            &[(1 << 31) | self.events_taken[function]],
+        );
         events
     }
 

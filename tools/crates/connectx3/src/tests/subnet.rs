@@ -85,7 +85,7 @@ fn a_path_leads_only_to_a_known_gid() {
     let driver = &mut with_qp1();
     let mut record = build(&[]);
     path::SOURCE.set(&mut record, driver.card.port.gid(0));
-    path::DESTINATION.set(&mut record, u128::from(port::SUBNET_PREFIX) << 64 | 0x77);
+    path::DESTINATION.set(&mut record, (u128::from(port::SUBNET_PREFIX) << 64) | 0x77);
     let hop_limit = |driver: &mut Driver| {
         ask(driver, (mad::GET, sa::PATH_RECORD), 0, record).map(|found| path::HOP_LIMIT.get(&found))
     };
@@ -101,7 +101,7 @@ fn groups_last_while_they_have_a_member_and_are_bounded() {
     let driver = &mut with_qp1();
     let mut change = |method, group: u16, join_state| {
         let mut record = build(&[(member::JOIN_STATE, join_state)]);
-        member::GROUP.set(&mut record, 0xff12 << 112 | u128::from(group));
+        member::GROUP.set(&mut record, (0xff12 << 112) | u128::from(group));
         member::PORT.set(&mut record, driver.card.port.gid(0));
         let answer = ask(driver, (method, sa::MEMBER_RECORD), 0, record)?;
         Ok([member::LID, member::JOIN_STATE].map(|field| field.get(&answer)))
