@@ -22,7 +22,7 @@ use crate::{status, Output};
 const RELEASE_GRACE: Duration = Duration::from_secs(5);
 
 /// What to do about a complaint from modprobe or insmod.
-const REMEDIES: [(&str, &str); 5] = [
+const REMEDIES: [(&str, &str); 6] = [
     (
         "not found in directory",
         "install the module for this kernel; 'dkms status' shows which kernels have it",
@@ -30,6 +30,10 @@ const REMEDIES: [(&str, &str); 5] = [
     (
         "Key was rejected",
         "sign the module with a key that Secure Boot trusts",
+    ),
+    (
+        "Operation not permitted",
+        "sign the module if the kernel is locked down, and check module_blacklist",
     ),
     ("Invalid module format", "rebuild it for this kernel"),
     ("Exec format error", "rebuild it for this kernel"),

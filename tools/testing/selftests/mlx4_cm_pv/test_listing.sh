@@ -4,11 +4,13 @@
 # through 640,000 entries, and it misses none of those.
 #
 # suite: long
-# guest: --memory 2G
+# guest: --clock skip
 # timeout: 1800
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
+
+stage mlx4-cm-pv wc
 
 a_paused_listing_holds_nothing_up() {
 	attach

@@ -79,6 +79,7 @@ fn a_refused_load_says_what_to_do() {
         ("echo Key was rejected by service >&2", "Secure Boot"),
         ("echo Module x not found in directory y >&2", "dkms status"),
         (&log("mlx4_ib is not the build"), "mlx4_ib is not the build"),
+        ("echo Operation not permitted >&2", "locked down"),
         ("", "see dmesg"),
     ] {
         let mock = Mock::bare();
