@@ -135,8 +135,9 @@ softroce_up() {
 	modprobe -a mlx4_ib rdma_rxe rdma_ucm tun || return
 	[ -d /sys/module/mlx4_cm_standin ] || insmod "$MODULES/mlx4_cm_standin.ko" || return
 	softroce_preload && standin create 0 master 2 || return
-	setsid -f softroce-switch "$SOFTROCE" serve vf1=1 vf2=2 peer
-	softroce_await 60 test -S "$SOFTROCE/control" || return
+	# It outlives the caller, so it must not hold a pipe of the caller's open.
+	setsid -f softroce-switch "$SOFTROCE" serve vf1=1 vf2=2 peer &>"$SOFTROCE/errors"
+	softroce_await 60 test -S "$SOFTROCE/control" || softroce_fail "$(<"$SOFTROCE/errors")" || return
 	for host in vf1 vf2 peer; do
 		softroce_plug $host "${1:-}" || return
 	done
