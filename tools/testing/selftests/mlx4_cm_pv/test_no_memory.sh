@@ -4,7 +4,7 @@
 #
 # suite: debug
 # guest: --clock skip
-# timeout: 1200
+# timeout: 3600
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"

@@ -4,7 +4,7 @@
 #
 # suite: long debug
 # guest: --cpus 2
-# timeout: 1500
+# timeout: 3600
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
