@@ -4,14 +4,16 @@
 //!
 //! The list says which MADs pass, with which bytes, to whom, and which entries may change or go.
 //! It takes the one named entry's new state from the map; the scenarios judge that.
+//! A second map, which takes no shortcuts, gets the same calls and must give the same results.
 
-use crate::metered::{Metered, FAILURES};
+use crate::metered::{Metered, FAILURES, FAIL_AFTER};
 use protocol::{
     DropReason, EntryView, FreeReason, Function, Instant, Legacy, Link, Seed, SimulatedDevice,
     State, Verdict,
 };
 use scenario::mad::{Field, Mad, Message, REASON_TIMEOUT};
 use std::collections::HashSet;
+use std::fmt::Debug;
 
 const SECOND: u64 = 1_000_000_000;
 const EVICTION_ORDER: [State; 3] = [State::Closing, State::Sidr, State::Presumed];
@@ -24,8 +26,12 @@ pub struct Row {
     since: usize,
 }
 
+type Device = SimulatedDevice<Metered>;
+
 pub struct Checked {
-    pub device: SimulatedDevice<Metered>,
+    pub device: Device,
+    /// Its events are collected, so it follows the general rules alone.
+    watched: Option<Device>,
     pub rows: Vec<Row>,
     /// Every wire id so far.
     pub wire_ids: HashSet<u32>,
@@ -38,14 +44,31 @@ type Licence<'a> = &'a dyn Fn(&EntryView) -> bool;
 impl Checked {
     /// Function N has the port GUID N + 1.
     pub fn new(seed: Seed) -> Self {
-        let mut device = SimulatedDevice::new(seed).unwrap();
-        device.host.guids = std::array::from_fn(|function| function as u64 + 1);
+        let [device, watched] = [None, Some(Vec::new())].map(|events| {
+            let mut device = Device::new(seed).unwrap();
+            device.host.guids = std::array::from_fn(|function| function as u64 + 1);
+            device.host.events = events;
+            device
+        });
         Self {
             device,
+            watched: Some(watched),
             rows: Vec::new(),
             wire_ids: HashSet::new(),
             calls: 0,
         }
+    }
+
+    /// Makes a call on both maps, with the same allocation failing.
+    pub fn both<R: PartialEq + Debug>(&mut self, call: impl Fn(&mut Device) -> R) -> R {
+        let countdown = FAIL_AFTER.get();
+        let general = self.watched.as_mut().map(&call);
+        FAIL_AFTER.set(countdown);
+        let result = call(&mut self.device);
+        if let Some(general) = general {
+            assert_eq!(result, general, "a shortcut differs");
+        }
+        result
     }
 
     fn find(&self, matches: impl Fn(&EntryView) -> bool) -> Option<Row> {
@@ -55,8 +78,11 @@ impl Checked {
     pub fn multiplex(&mut self, function: Function, sent: Mad) {
         let is_named =
             |entry: &EntryView| (entry.function, entry.sl_cm_id) == (function, sent.local());
-        let (named, failures, mut mad) = (self.find(is_named), FAILURES.get(), sent);
-        let verdict = self.device.multiplex(function.number().into(), &mut mad.0);
+        let (named, failures) = (self.find(is_named), FAILURES.get());
+        let (verdict, mad) = self.both(|device| {
+            let mut mad = sent;
+            (device.multiplex(function.number().into(), &mut mad.0), mad)
+        });
         let about_req = sent.get(Field::About) == 0;
         let pass = |id: u32| {
             (
@@ -92,7 +118,19 @@ impl Checked {
         };
         assert_eq!((verdict, mad), expected, "for {sent:?}");
 
-        self.rows.retain(|row| !evicted.contains(&row.entry));
+        let (gone, left): (Vec<Row>, _) = self
+            .rows
+            .iter()
+            .partition(|row| evicted.contains(&row.entry));
+        self.rows = left;
+        let age = |row: &Row| (row.entry.function, row.entry.state, row.since);
+        if gone
+            .iter()
+            .any(|gone| self.rows.iter().any(|row| age(row) == age(gone)))
+        {
+            // Either of two equally old entries may go, so the maps may differ from here on.
+            self.watched = None;
+        }
         let passed = matches!(verdict, Verdict::Pass(_));
         self.follow_mad(&|entry| passed && is_named(entry) && entry.pv_cm_id == mad.local());
         if passed && named.is_none() && mad.local() != sent.local() && mad.local() != 0 {
@@ -117,8 +155,10 @@ impl Checked {
 
     pub fn demux(&mut self, link: Link, sent: Mad) {
         let named = self.find(|entry| entry.pv_cm_id == sent.remote());
-        let mut mad = sent;
-        let verdict = self.device.demux(link, &mut mad.0);
+        let (verdict, mad) = self.both(|device| {
+            let mut mad = sent;
+            (device.demux(link, &mut mad.0), mad)
+        });
         let translated = |row: Row| {
             let mad = sent.with(Field::Remote, row.entry.sl_cm_id.into());
             (Verdict::Pass(Some(row.entry.function)), mad)
@@ -190,7 +230,7 @@ impl Checked {
         let mut due = self.rows.clone();
         due.retain(|row| is_due(&row.entry));
 
-        self.device.advance_to(now);
+        self.both(|device| device.advance_to(now));
         self.follow(&|entry| due.iter().any(|row| row.entry.pv_cm_id == entry.pv_cm_id));
         for Row { entry: old, .. } in due {
             if let Some(new) = self.find(|entry| entry.pv_cm_id == old.pv_cm_id) {
@@ -208,7 +248,7 @@ impl Checked {
 
     /// Without `sweep`, the memory stays until the next [`Self::wait`], as it may in the kernel.
     pub fn reset(&mut self, function: Function, sweep: bool) {
-        self.device.map.purge(function, FreeReason::Reset);
+        self.both(|device| device.map.purge(function, FreeReason::Reset));
         self.rows.retain(|row| row.entry.function != function);
         self.follow(&|_| false);
         if sweep {
@@ -221,12 +261,13 @@ impl Checked {
         if self.find(is_named).is_some() || !self.wire_ids.insert(pv_cm_id) {
             return;
         }
-        let device = &mut self.device;
-        while let Err(shortage) =
-            (device.map).inherit(&mut device.host, function, sl_cm_id, pv_cm_id, legacy)
-        {
-            device.meet(shortage);
-        }
+        self.both(|device| {
+            while let Err(shortage) =
+                (device.map).inherit(&mut device.host, function, sl_cm_id, pv_cm_id, legacy)
+            {
+                device.meet(shortage);
+            }
+        });
         let made = self.follow(&|entry| is_named(entry) && entry.pv_cm_id == pv_cm_id);
         assert_eq!(
             made.iter().map(EntryView::legacy).collect::<Vec<_>>(),
@@ -243,7 +284,13 @@ impl Checked {
         let mut changed = Vec::new();
 
         self.calls += 1;
-        for entry in self.device.entries() {
+        self.both(|device| (device.map.stats(), device.map.request_count()));
+        let entries = self.both(|device| {
+            let mut entries = device.entries();
+            entries.sort_by_key(|entry| entry.pv_cm_id);
+            entries
+        });
+        for entry in entries {
             let ids = |entry: &EntryView| (entry.function, entry.sl_cm_id, entry.pv_cm_id);
             let at = before.iter().position(|row| ids(&row.entry) == ids(&entry));
             let old = at.map(|at| before.swap_remove(at));

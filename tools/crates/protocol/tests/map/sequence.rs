@@ -82,24 +82,26 @@ fn step(checked: &mut Checked, mut bits: Bits) {
         241 => checked.reset(function, true),
         242 => {
             // Entries that await the sweep count against a small quota.
-            checked.device.map.set_quota(function, Some(1000));
+            checked.both(|device| device.map.set_quota(function, Some(1000)));
             checked.reset(function, false);
         }
         243..=246 => {
             checked.wait(0);
             let quota = bits.pick([None, Some(1), Some(3), Some(5)]);
-            checked.device.map.set_quota(function, quota);
+            checked.both(|device| device.map.set_quota(function, quota));
         }
-        247 => checked.device.host.min_hold_secs = bits.pick([30, 30, 1, 1200]),
+        247 => {
+            let seconds = bits.pick([30, 30, 1, 1200]);
+            checked.both(|device| device.host.min_hold_secs = seconds);
+        }
         248..=250 => FAIL_AFTER.set(Some(bits.take(2) as usize)),
-        251 => {
-            let device = &mut checked.device;
+        251 => checked.both(|device| {
             while let Err(shortage) =
                 (device.map).inherit_request(&device.host, function, peer_cm_id)
             {
                 device.meet(shortage);
             }
-        }
+        }),
         _ => {
             let legacy = bits.pick([Legacy::Established, Legacy::Handshake, Legacy::Closing]);
             let pv_cm_id = bits.pick([0, 1 << 31]) | bits.take(5) as u32;

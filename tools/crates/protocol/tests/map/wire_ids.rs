@@ -4,6 +4,7 @@
 
 use crate::rig::{function, Rig};
 use protocol::{FreeReason, Legacy, State};
+use std::collections::HashSet;
 
 const LAST: u32 = 0x7fff_ffff;
 
@@ -62,4 +63,18 @@ fn a_freed_one_rests_for_1200_seconds() {
         rig.wait(1199);
         assert!(!next_ids(&mut rig, 100).contains(&freed), "{freed:#x}");
     }
+}
+
+/// Long-lived connections end up all over the range.
+#[test]
+fn freed_ones_rest_wherever_they_lie() {
+    let freed: Vec<u32> = (0..2048).map(|n| (n << 20) + 5).collect();
+    let mut rig = Rig::starting_at((1 << 24) - 5);
+    free(&mut rig, &freed);
+    rig.wait(1199);
+    let freed = HashSet::<u32>::from_iter(freed);
+    let reused: Vec<_> = (next_ids(&mut rig, 1000).into_iter())
+        .filter(|id| freed.contains(id))
+        .collect();
+    assert_eq!(reused, []);
 }

@@ -6,6 +6,7 @@
 
 mod events;
 mod ib_cm;
+mod twins;
 mod world;
 
 use events::Faults;

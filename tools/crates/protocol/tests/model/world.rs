@@ -4,10 +4,9 @@
 
 use crate::events::{Event, Events, Faults, Millis, Node, Packet};
 use crate::ib_cm::{Cm, State, Timer};
+use crate::twins::Twins;
 use protocol::Link;
-use scenario::host::Host;
 use scenario::mad::{Field, Mad, Message, REASON_TIMEOUT};
-use scenario::play::Device;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
@@ -43,7 +42,7 @@ type Sighting = (Millis, &'static str, Message, [u32; 4]);
 pub struct World<'a> {
     seed: u64,
     link: Link,
-    host: Host,
+    host: Twins,
     events: Events,
     ends: HashMap<Node, Cm>,
     /// By wire id. No run is long enough for one to come round again.
@@ -58,7 +57,7 @@ impl<'a> World<'a> {
         Self {
             seed,
             link,
-            host: Host::new(seed),
+            host: Twins::new(seed),
             events: Events::new(seed, faults),
             ends: NODES.map(|node| (node, Cm::new(node))).into(),
             owners: HashMap::new(),
@@ -86,9 +85,9 @@ impl<'a> World<'a> {
 
         assert!(self.ends.values().all(|cm| cm.connections.is_empty()));
         (self.host).advance(Duration::from_millis(self.events.now + 1_205_000));
-        assert_eq!(self.host.core.map.request_count(), 0);
+        assert_eq!(self.host.request_count(), 0);
         self.figures.entries += self.owners.len();
-        for entry in self.host.core.entries() {
+        for entry in self.host.entries() {
             if entry.state != protocol::State::Presumed {
                 let owner = (entry.function.number(), entry.sl_cm_id);
                 println!("kept as {:?}: {}", entry.state, self.story(owner));
@@ -115,7 +114,7 @@ impl<'a> World<'a> {
     fn multiplex(&mut self, mut packet: Packet) {
         let owner = (function(packet.from), packet.mad.local());
         self.note(owner, "out", &packet.mad);
-        if self.host.multiplex(1, owner.0, &mut packet.mad).unwrap() != 0 {
+        if !self.host.multiplex(owner.0, &mut packet.mad) {
             return;
         }
         if packet.mad.local() != 0 {
@@ -147,11 +146,9 @@ impl<'a> World<'a> {
 
     /// The function that an inbound MAD goes to, if it passes.
     fn route(&mut self, addressee: Node, mad: &mut Mad) -> Option<u8> {
-        let mut chosen = 0;
-        let choice = (self.link == Link::InfiniBand).then_some(&mut chosen);
-        let passed = self.host.demux(1, choice, mad).unwrap() == 0;
-        passed.then_some(match self.link {
-            Link::InfiniBand => chosen as u8,
+        let chosen = self.host.demux(self.link, mad)?;
+        Some(match self.link {
+            Link::InfiniBand => chosen,
             Link::Roce => function(addressee),
         })
     }
@@ -173,7 +170,7 @@ impl<'a> World<'a> {
             };
             let mut out = Mad::new(Message::Lap).ids(id, 0);
             let mut back = Mad::new(Message::Lap).ids(0, wire_id);
-            let passed = self.host.multiplex(1, function, &mut out).unwrap() == 0;
+            let passed = self.host.multiplex(function, &mut out);
             let routed = self.route(node, &mut back) == Some(function);
             self.figures.live += 1;
             if !(passed && routed && (out.local(), back.remote()) == (wire_id, id)) {
