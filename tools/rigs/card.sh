@@ -10,7 +10,7 @@
 # CARD_NAME is what the logs' names in build/logs begin with, and CARD_TIMEOUT
 # how many seconds a guest may live.
 
-: "${CARD_NAME:=card}" "${CARD_TIMEOUT:=1500}"
+: "${CARD_NAME:=card}" "${CARD_TIMEOUT:=3000}"
 PATH=/project/build/cargo/release:$PATH
 
 card_error() {

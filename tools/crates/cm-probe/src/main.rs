@@ -15,7 +15,6 @@ const USAGE: &str = "usage:
   cm-probe request ID LID GID    send a REQ with this local id (in hex) through umad, and print
                                  the answer; ib_cm must not be loaded
   cm-probe accept IP:PORT        accept one connection without waiting for its RTU
-  cm-probe ignore IP:PORT        leave one request unanswered until it is withdrawn
   cm-probe connect IP:PORT TIME  connect, and disconnect after so many seconds
   cm-probe list PCAP             print the CM messages in a capture of InfiniBand";
 
@@ -48,13 +47,6 @@ fn accept(address: SocketAddrV4) -> Result<()> {
     channel.expect(EventKind::Disconnected)?.disconnect()
 }
 
-fn ignore(address: SocketAddrV4) -> Result<()> {
-    let channel = Channel::new()?;
-    channel.create_id()?.listen(address)?;
-    channel.expect(EventKind::ConnectRequest)?;
-    channel.expect(EventKind::Rejected).map(drop)
-}
-
 fn connect(address: SocketAddrV4, time: Duration) -> Result<()> {
     let channel = Channel::new()?;
     channel.create_id()?.resolve_address(address)?;
@@ -81,7 +73,6 @@ fn run(arguments: &[&str]) -> Result<()> {
             Ok(())
         }
         ["accept", at] => accept(address(at)?),
-        ["ignore", at] => ignore(address(at)?),
         ["connect", to, time] => {
             let time = Duration::from_secs(parse("a number of seconds", time)?);
             connect(address(to)?, time)

@@ -87,7 +87,6 @@ pub enum EventKind {
     RouteResolved = 2,
     ConnectRequest = 4,
     ConnectResponse = 5,
-    Rejected = 8,
     Established = 9,
     Disconnected = 10,
 }

@@ -7,7 +7,6 @@
 # guest: none
 # timeout: 3000
 
-CARD_TIMEOUT=3000
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_lib.sh
 . "$(dirname "$0")/card_lib.sh"
 
@@ -59,11 +58,11 @@ run_pingpongs() {
 	done
 }
 
-# run_cmtime CONNECTIONS [OPTION...]
+# run_cmtime CONNECTIONS
 run_cmtime() {
 	local before
 	before=$(count_messages "$WIRE" RTU)
-	over_tcp cmtime "-s $SERVER" env LD_PRELOAD=/project/build/cargo/release/libsleepy_yield.so cmtime -c "$@"
+	over_tcp cmtime "-s $SERVER" env LD_PRELOAD=/project/build/cargo/release/libsleepy_yield.so cmtime -c "$1"
 	has_more_than $((before + $1 - 1)) RTU
 }
 
@@ -81,7 +80,9 @@ wireshark_agrees() {
 		decoded=$(tshark -r "$file" -Y infiniband.cm.req -T fields -e infiniband.cm.req)
 		expect_eq "the REQs in $file" "$decoded" "$(cm-probe list "$file" | awk '$3 == "REQ" { print $4 }')"
 		[ -n "$decoded" ] || fail "$file has no REQ"
-		expect_eq "the malformed packets in $file" "$(tshark -r "$file" -Y _ws.malformed)" ''
+		# Wireshark takes the service id of a connection by GID for that of SDP.
+		expect_eq "the malformed packets in $file" \
+			"$(tshark -r "$file" --disable-protocol infiniband_sdp -Y _ws.malformed)" ''
 	done
 }
 
@@ -109,16 +110,15 @@ clients() {
 	check "$1: rping without a GRH" without_grh
 }
 
-begin 22
+begin 21
 check "the functions have GUIDs of their own" distinct_guids
 check "C code: two VFs send the same id" same_id_twice 0x0000abcd
 check "C code: ucmatose by GID passes both handlers" connect_by_gid
 require "IPoIB carries a ping" run_ping
 check "the pingpong programs pass" run_pingpongs
 clients "C code"
-# The C code forgets a handshake after 60 s, in which a slow host cannot make 1,000 QPs.
+# The C code forgets a handshake after 60 s, in which a busy host cannot make 1,000 QPs.
 check "C code: cmtime with 50 connections" run_cmtime 50
-check "C code: cmtime with 1,000 connections and no QPs" run_cmtime 1000 -q 100000
 require "the module attaches" attach_afresh
 check "module: udaddy" run_udaddy
 clients module

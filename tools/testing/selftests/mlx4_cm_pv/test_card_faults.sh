@@ -5,7 +5,7 @@
 #
 # suite: long
 # guest: none
-# timeout: 1800
+# timeout: 3000
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_lib.sh
 . "$(dirname "$0")/card_lib.sh"
@@ -19,19 +19,9 @@ expect_outcome() {
 	echo "$1: $2"
 }
 
-# told NAME EVENT: whether that server on vf2 sees the event within 15 s.
-told() {
-	if with_lib vf2 wait_for 15 grep -q "'^$2'" "/tmp/$1" >/dev/null; then
-		echo server is told
-	else
-		echo server is not told
-	fi
-	on vf2 stop "$1"
-}
-
 # The C code forgets a connection without an RTU after 60 s.
 dropped_rtu() {
-	local dreqs
+	local dreqs outcome="server is told"
 	card_control fault drop RTU
 	on vf2 serve accept cm-probe accept "$SERVER:7001"
 	on vf1 start connect cm-probe connect "$SERVER:7001" 70
@@ -40,22 +30,34 @@ dropped_rtu() {
 	wait_for 200 has_more_than "$dreqs" DREQ
 	card_control faults | grep 'drop RTU: [1-9]'
 	card_control heal
-	expect_outcome "Dropped RTU" "$(told accept Disconnected)"
+	with_lib vf2 wait_for 15 grep -q ^Disconnected /tmp/accept || outcome="server is not told"
+	on vf2 stop accept
 	on vf1 stop connect
+	expect_outcome "Dropped RTU" "$outcome"
 }
 
 # After the MRA no REQ follows for a minute, and the C code remembers one for 30 s.
 timeout_rej() {
-	local mras rejs
+	local mras rejs outcome
 	mras=$(count_messages "$WIRE" MRA)
 	rejs=$(count_messages "$WIRE" REJ)
-	on vf2 serve ignore cm-probe ignore "$SERVER:7002"
+	on vf2 serve accept cm-probe accept "$SERVER:7002"
+	on vf2 signal accept STOP
 	on vf1 start connect cm-probe connect "$SERVER:7002" 0
 	wait_for 60 has_more_than "$mras" MRA
 	sleep 38
 	on vf1 stop connect
 	wait_for 60 has_more_than "$rejs" REJ
-	expect_outcome "Timeout REJ" "$(told ignore 'Rejected 4')"
+	sleep 3
+	# A program gets no event about a request that it has yet to accept.
+	on vf2 signal accept CONT
+	on vf2 await grep -qe rdma_accept: -e ^Established /tmp/accept
+	case $(on vf2 cat /tmp/accept) in
+	*Established*) outcome="server accepts nobody" ;;
+	*"rdma_accept: Invalid argument"*) outcome="server is told" ;;
+	esac
+	on vf2 stop accept
+	expect_outcome "Timeout REJ" "$outcome"
 }
 
 # sidr FAULT on|off

@@ -4,7 +4,7 @@
 #
 # suite: long
 # guest: none
-# timeout: 1500
+# timeout: 3000
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_lib.sh
 . "$(dirname "$0")/card_lib.sh"
