@@ -7,13 +7,10 @@ use core::sync::atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 
-use kernel::{
-    prelude::*,
-    sync::{new_mutex, Mutex, MutexGuard},
-};
+use kernel::{prelude::*, static_lock_class};
 
 use crate::{
-    glue::{self, Events, IbDevice, Master, NANOS_PER_JIFFY},
+    glue::{self, Events, IbDevice, LeanGuard, LeanMutex, Master, NANOS_PER_JIFFY},
     host::{IdMap, KernelHost},
     protocol::{FreeReason, Function, Instant},
 };
@@ -69,7 +66,7 @@ impl Served {
     }
 }
 
-pub(crate) type SlotGuard<'a> = MutexGuard<'a, Option<KBox<Served>>>;
+pub(crate) type SlotGuard<'a> = LeanGuard<'a, Option<KBox<Served>>>;
 
 /// The place of one served device. Slots last as long as the module, so a handler can find and
 /// lock one with no reference count; it then checks whose it is.
@@ -80,7 +77,7 @@ pub(crate) struct Slot {
     /// A bit for each function that was reset since the map was last locked.
     resets: [AtomicU64; Function::COUNT / 64],
     #[pin]
-    served: Mutex<Option<KBox<Served>>>,
+    served: LeanMutex<Option<KBox<Served>>>,
 }
 
 impl Slot {
@@ -88,7 +85,7 @@ impl Slot {
         pin_init!(Self {
             address: AtomicUsize::new(0),
             resets: Default::default(),
-            served <- new_mutex!(None),
+            served <- LeanMutex::new(None, c"mlx4_cm_pv slot", static_lock_class!()),
         })
     }
 

@@ -12,9 +12,11 @@ use kernel::{bindings, error::to_result, ffi::c_char, fmt, prelude::*};
 use crate::protocol::{EntryView, Function, Instant, Mad, Seed};
 
 mod exports;
+mod lock;
 mod shim;
 
 pub(crate) use exports::Hooks;
+pub(crate) use lock::{LeanGuard, LeanMutex};
 pub(crate) use shim::{LegacyRecord, MadTrace};
 
 pub(crate) type MadBytes = [u8; Mad::SIZE];

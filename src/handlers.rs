@@ -105,27 +105,41 @@ impl Way for Inbound<'_> {
     }
 }
 
+/// What only [`handle_any`] needs. Passed by reference, it leaves the registers to the shortcuts.
+struct Call<'a, W> {
+    registry: &'a Registry,
+    original: Original,
+    way: W,
+}
+
 /// Returns 0 if the MAD may go on, and else a negative errno.
 #[inline(always)]
 pub(crate) fn handle(
     registry: &Registry,
     original: Original,
-    mut way: impl Way,
+    way: impl Way,
     mad: &mut MadBytes,
 ) -> i32 {
+    let mut call = Call {
+        registry,
+        original,
+        way,
+    };
     let device = original.device();
-    let slot = registry.slots().iter().find(|it| it.is_ready_for(device));
-    if let Some(slot) = slot.filter(|_| !settings::is_watched()) {
+    if let Some(slot) = registry
+        .slot_ready_for(device)
+        .filter(|_| !settings::is_watched())
+    {
         let passed = slot.if_ready(
             device,
             #[inline(always)]
-            |served| way.shortcut(served, &mut Mad::new(mad)),
+            |served| call.way.shortcut(served, &mut Mad::new(mad)),
         );
         if passed.is_some() {
             return 0;
         }
     }
-    let status = handle_any(registry, original, way, mad);
+    let status = handle_any(&mut call, mad);
     // Livepatch looks for the hook itself on each stack before it lets the module go, so this must
     // not become a tail call.
     compiler_fence(Ordering::SeqCst);
@@ -134,12 +148,8 @@ pub(crate) fn handle(
 
 #[cold]
 #[inline(never)]
-fn handle_any(
-    registry: &Registry,
-    original: Original,
-    mut way: impl Way,
-    mad: &mut MadBytes,
-) -> i32 {
+fn handle_any(call: &mut Call<'_, impl Way>, mad: &mut MadBytes) -> i32 {
+    let (registry, original, way) = (call.registry, call.original, &mut call.way);
     let device = original.device();
     let arrival = Arrival::of(&Mad::new(mad), way.sender());
     let (mut supply, mut out_of_memory) = (None, false);

@@ -99,6 +99,20 @@ impl Registry {
         &self.slots
     }
 
+    #[inline(always)]
+    pub(crate) fn slot_ready_for(&self, device: IbDevice) -> Option<&Slot> {
+        #[cold]
+        #[inline(never)]
+        fn search(slots: &[Slot], device: IbDevice) -> Option<&Slot> {
+            slots.iter().find(|slot| slot.is_ready_for(device))
+        }
+        // Most hosts have one card.
+        match &self.slots {
+            [first, ..] if first.is_ready_for(device) => Some(first),
+            [_, rest @ ..] => search(rest, device),
+        }
+    }
+
     fn slot_of(&self, device: IbDevice) -> Option<&Slot> {
         self.slots.iter().find(|slot| slot.holds(device))
     }

@@ -42,22 +42,28 @@ impl Default for Handle {
     }
 }
 
-pub(super) enum Slot<T> {
-    /// Names the chunk's next vacant slot.
-    Vacant(u8),
-    Used(T),
+/// A slot: a value, and its successors in two chains.
+#[derive(Clone, Copy)]
+pub(super) struct Node<T> {
+    pub(super) next: [Handle; 2],
+    pub(super) value: T,
 }
 
-impl<T> Slot<T> {
-    pub(super) fn value(&self) -> Option<&T> {
-        match self {
-            Self::Used(value) => Some(value),
-            Self::Vacant(_) => None,
-        }
+impl<T> Node<T> {
+    /// In a vacant slot's second link. Its first is the number of the chunk's next vacant slot.
+    const VACANT: Handle = Handle(u32::MAX - 1);
+
+    fn vacant_links(next_vacant: u8) -> [Handle; 2] {
+        [Handle(next_vacant.into()), Self::VACANT]
+    }
+
+    #[inline(always)]
+    pub(super) fn is_used(&self) -> bool {
+        self.next[1] != Self::VACANT
     }
 }
 
-pub(super) type Slots<T, M, const N: usize> = <M as Memory>::Block<Slot<T>, N>;
+pub(super) type Slots<T, M, const N: usize> = <M as Memory>::Block<Node<T>, N>;
 pub(super) type Directory<T, M, const N: usize> = <M as Memory>::Slice<Chunk<T, M, N>>;
 
 pub(super) struct Chunk<T, M: Memory, const N: usize> {
@@ -119,7 +125,7 @@ pub(super) struct Arena<T, M: Memory, const N: usize> {
 
 impl<T, M: Memory, const N: usize> Arena<T, M, N> {
     pub(super) fn new() -> Self {
-        const { assert!(N < 1 << SLOT_BITS && N * mem::size_of::<Slot<T>>() <= CHUNK_BYTES) };
+        const { assert!(N < 1 << SLOT_BITS && N * mem::size_of::<Node<T>>() <= CHUNK_BYTES) };
         Self {
             chunks: Default::default(),
             len: 0,
@@ -133,33 +139,35 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         self.len
     }
 
+    /// A slot, which may be vacant unless a chain led to it.
     #[inline(always)]
-    pub(super) fn get(&self, handle: Handle) -> Option<&T> {
+    pub(super) fn node(&self, handle: Handle) -> Option<&Node<T>> {
         let slots = self.chunks.get(handle.chunk())?.slots.as_ref()?;
-        slots.get(handle.slot())?.value()
+        slots.get(handle.slot())
     }
 
     #[inline(always)]
-    pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        self.get_with_due(handle).map(|(value, _)| value)
+    pub(super) fn node_mut(&mut self, handle: Handle) -> Option<&mut Node<T>> {
+        self.node_with_due(handle).map(|(node, _)| node)
     }
 
     #[inline(always)]
-    pub(super) fn get_with_due(&mut self, handle: Handle) -> Option<(&mut T, Due<'_>)> {
+    pub(super) fn node_with_due(&mut self, handle: Handle) -> Option<(&mut Node<T>, Due<'_>)> {
         let Chunk { slots, due, .. } = self.chunks.get_mut(handle.chunk())?;
         let (chunk, arena) = (due, &self.due);
-        match slots.as_mut()?.get_mut(handle.slot())? {
-            Slot::Used(value) => Some((value, Due { chunk, arena })),
-            Slot::Vacant(_) => None,
-        }
+        Some((
+            slots.as_mut()?.get_mut(handle.slot())?,
+            Due { chunk, arena },
+        ))
     }
 
-    /// The slots of one chunk, or `None` past the last.
+    /// The values of one chunk, or `None` past the last.
     #[inline(always)]
-    pub(super) fn slots(&self, chunk: usize) -> Option<&[Slot<T>]> {
+    pub(super) fn values(&self, chunk: usize) -> Option<impl Iterator<Item = &T>> {
         let chunk = self.chunks.get(chunk)?;
         let slots = chunk.slots.as_deref().filter(|_| chunk.used != 0);
-        Some(slots.map_or(&[], |slots| slots))
+        let nodes = slots.map_or(&[][..], |slots| slots).iter();
+        Some(nodes.filter(|node| node.is_used()).map(|node| &node.value))
     }
 
     /// Finds the chunk that the next value goes in.
@@ -174,40 +182,49 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         Err(Lack::Directory { len })
     }
 
-    /// Adds a value, if the chunk in use has room and no sweep must start sooner for `deadline`.
+    /// Adds the node that `make` returns, if the chunk in use has room.
     #[inline(always)]
-    pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Option<Handle> {
-        let chunk = self.chunks.get_mut(self.first_open)?;
-        let number = usize::from(chunk.first_vacant);
-        let slot = chunk.slots.as_mut()?.get_mut(number)?;
-        let Slot::Vacant(next) = *slot else {
-            return None;
-        };
-        let (due, arena) = (&mut chunk.due, &self.due);
-        Due { chunk: due, arena }.cover(deadline)?;
-        *slot = Slot::Used(value);
-        chunk.first_vacant = next;
-        chunk.used = chunk.used.wrapping_add(1);
+    pub(super) fn insert(
+        &mut self,
+        make: impl FnOnce(Due<'_>) -> Option<Node<T>>,
+    ) -> Option<Handle> {
+        let open = self.chunks.get_mut(self.first_open)?;
+        let handle = Handle::new(self.first_open, open.first_vacant.into());
+        let slot = open
+            .slots
+            .as_mut()?
+            .get_mut(usize::from(open.first_vacant))?;
+        let (chunk, arena) = (&mut open.due, &self.due);
+        let node = make(Due { chunk, arena })?;
+        open.first_vacant = mem::replace(slot, node).next[0].slot() as u8;
+        open.used = open.used.wrapping_add(1);
         self.len = self.len.wrapping_add(1);
-        Some(Handle::new(self.first_open, number))
+        Some(handle)
     }
 
     #[inline(always)]
-    pub(super) fn remove_if(&mut self, handle: Handle, test: impl FnOnce(&T) -> bool) -> Option<T>
+    pub(super) fn remove_if(
+        &mut self,
+        handle: Handle,
+        test: impl FnOnce(&T) -> bool,
+    ) -> Option<Node<T>>
     where
         T: Copy,
     {
         let chunk = self.chunks.get_mut(handle.chunk())?;
         let slot = chunk.slots.as_mut()?.get_mut(handle.slot())?;
-        let value = *slot.value().filter(|value| test(value))?;
-        *slot = Slot::Vacant(chunk.first_vacant);
+        if !slot.is_used() || !test(&slot.value) {
+            return None;
+        }
+        let node = *slot;
+        slot.next = Node::<T>::vacant_links(chunk.first_vacant);
         chunk.first_vacant = handle.slot() as u8;
         chunk.used = chunk.used.wrapping_sub(1);
         self.len = self.len.wrapping_sub(1);
         if handle.chunk() < self.first_open {
             self.first_open = handle.chunk();
         }
-        Some(value)
+        Some(node)
     }
 
     /// Has a sweep visit `handle` by `deadline`.
@@ -274,15 +291,19 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         }
     }
 
-    /// Releases everything once the last value of a large arena is gone.
-    pub(super) fn trim(&mut self) {
-        if self.len == 0 && self.chunks.len() > FIRST_DIRECTORY_LEN {
-            *self = Self::new();
-        }
+    /// Whether it has been used, and is empty with nothing left to sweep.
+    pub(super) fn is_spent(&self) -> bool {
+        self.len == 0 && self.due == Deadline::NEVER && !self.chunks.is_empty()
     }
 
-    pub(super) fn allocate_chunk() -> Option<Slots<T, M, N>> {
-        M::block(|slot| Slot::Vacant(slot as u8 + 1))
+    pub(super) fn allocate_chunk(blank: T) -> Option<Slots<T, M, N>>
+    where
+        T: Copy,
+    {
+        M::block(|slot| Node {
+            next: Node::<T>::vacant_links(slot as u8 + 1),
+            value: blank,
+        })
     }
 
     pub(super) fn install_chunk(&mut self, slots: Slots<T, M, N>) {

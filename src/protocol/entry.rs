@@ -93,7 +93,7 @@ pub(super) struct Links {
 }
 
 impl Links {
-    pub(super) fn to_request(request: Handle) -> Self {
+    pub(super) const fn to_request(request: Handle) -> Self {
         Self {
             older: request,
             newer: Handle::NONE,
@@ -125,7 +125,7 @@ pub(super) struct Entry {
 impl Entry {
     /// An entry that has seen no message and has no wire id yet.
     #[inline(always)]
-    pub(super) fn blank(owner: Owner, sl_cm_id: u32, now: Instant) -> Self {
+    pub(super) const fn blank(owner: Owner, sl_cm_id: u32, now: Instant) -> Self {
         Self {
             owner,
             sl_cm_id,
@@ -134,7 +134,7 @@ impl Entry {
             peer_guid: UNKNOWN,
             deadline: Deadline::NEVER,
             first_rep: Stamp::at(now),
-            links: Links::default(),
+            links: Links::to_request(Handle::NONE),
             timing: Timing::DEFAULT,
             state: State::ReqSent,
             role: Role::Active,
@@ -163,6 +163,7 @@ impl Entry {
 }
 
 impl Keyed for Entry {
+    const BLANK: Self = Self::blank(Owner::UNKNOWN, 0, Instant::from_nanos(0));
     const COUNTED: Option<By> = Some(BY_PV_CM_ID);
 
     #[inline(always)]

@@ -9,14 +9,14 @@ use super::{
     id_map::ENTRIES_PER_CHUNK,
     memory::Memory,
     requests::REQUESTS_PER_CHUNK,
-    time::{Deadline, NANOS_PER_SEC},
+    time::{Deadline, Span},
     FreeReason, Function, Host, IdMap, Instant,
 };
 
 /// The chunks that one call visits, which bounds how long it holds up the handlers.
 const CHUNKS_PER_BATCH: usize = 32;
 
-const ANSWERED_RECHECK: u64 = 30 * NANOS_PER_SEC;
+const ANSWERED_RECHECK: Span = Span::from_secs(30);
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
@@ -52,7 +52,7 @@ impl<M: Memory> IdMap<M> {
 
     /// The earliest deadline in a chunk of entries.
     fn earliest(&self, chunk: usize) -> Deadline {
-        let entries = self.entries.chunk(chunk).into_iter().flatten();
+        let entries = self.entries.arena.values(chunk).into_iter().flatten();
         entries.fold(Deadline::NEVER, |earliest, entry| {
             earliest.min(entry.deadline)
         })
@@ -60,11 +60,19 @@ impl<M: Memory> IdMap<M> {
 
     fn sweep_entries(&mut self, host: &mut impl Host, chunk: usize, now: Instant) {
         let is_marked = self.entries.arena.is_marked(chunk);
-        let mut due = self.earliest(chunk);
-        if due <= now.tick() && !is_marked && !host.is_watching() {
+        // Entries that came together mostly go together.
+        let first = self
+            .entries
+            .arena
+            .values(chunk)
+            .and_then(|mut it| it.next());
+        if first.is_some_and(|entry| entry.deadline <= now.tick())
+            && !is_marked
+            && !host.is_watching()
+        {
             self.sweep_usual(chunk, now);
-            due = self.earliest(chunk);
         }
+        let mut due = self.earliest(chunk);
         if is_marked || due <= now.tick() {
             for slot in 0..ENTRIES_PER_CHUNK {
                 self.visit(host, Handle::new(chunk, slot), now.tick());

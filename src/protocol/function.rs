@@ -119,6 +119,12 @@ impl<M: Memory> Accounts<M> {
         &mut self.0[Self::position(function.into())]
     }
 
+    /// The account that is, or was, this owner's.
+    #[inline(always)]
+    pub(super) fn of_owner(&mut self, owner: Owner) -> &mut Account {
+        &mut self.0[usize::from(owner.0 as u8).min(Function::COUNT)]
+    }
+
     /// Whether no reset has come since `owner`, who must be known, made something.
     #[inline(always)]
     pub(super) fn is_current(&self, owner: Owner) -> bool {

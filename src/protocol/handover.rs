@@ -7,14 +7,14 @@ use super::{
     memory::Memory,
     requests::Request,
     table::Keyed,
-    time::NANOS_PER_SEC,
+    time::Span,
     timing::Timing,
     transitions::Moment,
     EntryView, FreeReason, Function, Host, IdMap, Shortage, State,
 };
 
 /// How long the C code keeps an entry after a DREQ or a REJ.
-const LEGACY_HOLD: u64 = 30 * NANOS_PER_SEC;
+const LEGACY_HOLD: Span = Span::from_secs(30);
 
 /// All that the C code knows of a connection's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

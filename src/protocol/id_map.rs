@@ -75,7 +75,7 @@ impl<M: Memory> IdMap<M> {
     /// One short page of the live entries, or `None` past the last. Entries never move, so a
     /// reader may unlock between pages and still sees once each entry that stays.
     pub fn entry_page(&self, page: usize) -> Option<impl Iterator<Item = EntryView> + '_> {
-        let entries = self.entries.chunk(page)?;
+        let entries = self.entries.arena.values(page)?;
         let live = entries.filter(|entry| self.accounts.is_current(entry.owner));
         Some(live.map(Entry::view))
     }

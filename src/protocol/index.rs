@@ -69,102 +69,45 @@ pub(super) fn chain(buckets: &mut [Handle], hash: Hash) -> Option<&mut Handle> {
     buckets.get_mut(hash.bucket(buckets.len()))
 }
 
-pub(super) struct Shard<M: Memory> {
-    /// Empty, or a power of two long.
-    buckets: Buckets<M>,
-    values: usize,
-}
-
-impl<M: Memory> Shard<M> {
-    #[inline(always)]
-    pub(super) fn head(&self, hash: Hash) -> Option<Handle> {
-        self.buckets.get(hash.bucket(self.buckets.len())).copied()
-    }
-
-    /// A place for one more value, or else the length that the shard must grow to.
-    #[inline(always)]
-    pub(super) fn vacancy(&mut self, hash: Hash) -> Result<Vacancy<'_>, usize> {
-        let len = self.buckets.len();
-        match self.buckets.get_mut(hash.bucket(len)) {
-            Some(head) if self.values < len => Ok(Vacancy {
-                head,
-                values: &mut self.values,
-            }),
-            _ => Err(FIRST_SHARD_LEN.max(len.wrapping_mul(2))),
-        }
-    }
-
-    /// The head of the chain that a value is about to leave.
-    #[inline(always)]
-    pub(super) fn take_one(&mut self, hash: Hash) -> Option<&mut Handle> {
-        self.values = self.values.wrapping_sub(1);
-        chain(&mut self.buckets, hash)
-    }
-
-    /// Switches to longer buckets, after `relink` has moved each chain into them.
-    #[inline(always)]
-    pub(super) fn grow(
-        &mut self,
-        mut buckets: Buckets<M>,
-        mut relink: impl FnMut(Handle, &mut [Handle]),
-    ) {
-        if buckets.len() > self.buckets.len() {
-            let new = &mut *buckets;
-            for &head in self.buckets.iter().filter(|&&head| head != Handle::NONE) {
-                relink(head, new);
-            }
-            self.buckets = buckets;
-        }
-    }
-}
-
-/// The head of a chain whose shard has room. Nothing changes unless it is filled.
-pub(super) struct Vacancy<'a> {
-    head: &'a mut Handle,
-    values: &'a mut usize,
-}
-
-impl Vacancy<'_> {
-    /// What the new value must link to.
-    #[inline(always)]
-    pub(super) fn next(&self) -> Handle {
-        *self.head
-    }
-
-    #[inline(always)]
-    pub(super) fn fill(self, handle: Handle) {
-        *self.head = handle;
-        *self.values = self.values.wrapping_add(1);
-    }
-}
-
-pub(super) struct Index<M: Memory>(M::Block<Shard<M>, SHARDS>);
+/// Each shard is empty, or a power of two long. The hash spreads the values evenly over them.
+pub(super) struct Index<M: Memory>(M::Block<Buckets<M>, SHARDS>);
 
 impl<M: Memory> Index<M> {
     pub(super) fn new() -> Option<Self> {
-        M::block(|_| Shard {
-            buckets: Default::default(),
-            values: 0,
-        })
-        .map(Self)
+        M::block(|_| Default::default()).map(Self)
     }
 
     #[inline(always)]
-    pub(super) fn shard(&self, number: u8) -> &Shard<M> {
-        &self.0[usize::from(number) % SHARDS]
-    }
-
-    #[inline(always)]
-    pub(super) fn shard_mut(&mut self, number: u8) -> &mut Shard<M> {
+    pub(super) fn shard(&mut self, number: u8) -> &mut Buckets<M> {
         &mut self.0[usize::from(number) % SHARDS]
     }
 
-    /// Releases the buckets of the shards that have emptied.
-    pub(super) fn trim(&mut self) {
-        for shard in self.0.iter_mut() {
-            if shard.values == 0 && !shard.buckets.is_empty() {
-                shard.buckets = Default::default();
-            }
+    #[inline(always)]
+    pub(super) fn head(&self, hash: Hash) -> Option<Handle> {
+        let buckets = &self.0[usize::from(hash.shard()) % SHARDS];
+        buckets.get(hash.bucket(buckets.len())).copied()
+    }
+
+    /// The head of a chain, if its shard is long enough for a table of more than `values`.
+    #[inline(always)]
+    pub(super) fn head_with_room(&mut self, hash: Hash, values: usize) -> Option<&mut Handle> {
+        let buckets = self.shard(hash.shard());
+        if values / SHARDS >= buckets.len() {
+            return None;
         }
+        chain(buckets, hash)
+    }
+
+    /// The base-2 logarithm of a shard's length in a table of more than `values`.
+    pub(super) fn order_for(values: usize) -> u8 {
+        (values / SHARDS + 1)
+            .max(FIRST_SHARD_LEN)
+            .next_power_of_two()
+            .trailing_zeros() as u8
+    }
+
+    /// Releases the buckets of an empty table.
+    pub(super) fn clear(&mut self) {
+        self.0.fill_with(Default::default);
     }
 }

@@ -56,6 +56,20 @@ pub enum Message {
 }
 
 impl Message {
+    const ALL: [Self; 11] = [
+        Self::Req,
+        Self::Mra,
+        Self::Rej,
+        Self::Rep,
+        Self::Rtu,
+        Self::Dreq,
+        Self::Drep,
+        Self::SidrReq,
+        Self::SidrRep,
+        Self::Lap,
+        Self::Apr,
+    ];
+
     /// The specification's name for it.
     pub const fn name(self) -> &'static str {
         match self {
@@ -124,23 +138,12 @@ impl<'a> Mad<'a> {
 
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        if self.field::<0, 4>() != CM_SEND {
-            return None;
-        }
-        Some(match self.field::<ATTRIBUTE, 2>() {
-            [0, 0x10] => Message::Req,
-            [0, 0x11] => Message::Mra,
-            [0, 0x12] => Message::Rej,
-            [0, 0x13] => Message::Rep,
-            [0, 0x14] => Message::Rtu,
-            [0, 0x15] => Message::Dreq,
-            [0, 0x16] => Message::Drep,
-            [0, 0x17] => Message::SidrReq,
-            [0, 0x18] => Message::SidrRep,
-            [0, 0x19] => Message::Lap,
-            [0, 0x1a] => Message::Apr,
-            _ => return None,
-        })
+        Message::ALL.into_iter().find(|&message| self.is(message))
+    }
+
+    #[inline(always)]
+    pub(super) fn is(&self, message: Message) -> bool {
+        self.field::<0, 4>() == CM_SEND && self.field::<ATTRIBUTE, 2>() == [0, message as u8]
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.

@@ -81,7 +81,7 @@ impl<M: Memory> IdMap<M> {
             if old.awaits_requester() && old.links.request() != request {
                 self.release_request(&old, handle);
             }
-            self.update(host, handle, |entry| entry.start(message, mad, origin, at));
+            self.update(host, handle, |entry| entry.start(message, mad, &origin, at));
         } else {
             self.update(host, handle, |entry| entry.sent(message, mad, at));
         }
@@ -116,13 +116,13 @@ impl<M: Memory> IdMap<M> {
         let mut entry = Entry::blank(owner, mad.local_id(), at.now);
         entry.pv_cm_id = self.unused_wire_id(at);
         let (request, origin) = self.request_answered_by(owner, message, mad);
-        entry.start(message, mad, origin, at);
+        entry.start(message, mad, &origin, at);
         entry.links = Links::to_request(request);
 
         let handle = self
             .insert(host, entry)
             .map_err(|need| Failure::Short(Shortage::of_entries(need)))?;
-        self.wire_ids.advance(at.now);
+        self.wire_ids.advance(|| at.now);
         self.requests.claim(request, handle);
         Ok(entry.pv_cm_id)
     }

@@ -4,6 +4,9 @@
 //!
 //! A record gives the answer's entry its timing, and leads a timeout REJ, which need not carry our
 //! id, to its function. Once answered it belongs to that entry, until the handshake is over.
+//!
+//! The sender's id is nearly always enough to find a record, and costs one index. Records whose id
+//! is taken are indexed by their full keys, so that any number of peers can share one.
 
 use super::{
     arena::Handle,
@@ -19,10 +22,12 @@ use super::{
     Function, Mad,
 };
 
+/// The id alone.
+pub(super) const BY_ID: By = By::First;
 /// The key that ib_cm knows a requester by.
 const BY_SENDER: By = By::First;
 /// The key that an answer carries.
-pub(super) const BY_TRANSACTION: By = By::Second;
+const BY_TRANSACTION: By = By::Second;
 
 /// Records that all functions share. With the reserves and indexes they fit in 16 MiB.
 const SHARED: usize = 200_000;
@@ -31,7 +36,9 @@ const RESERVED: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    Seen,
+    /// The one record that its id finds. All other kinds have both full keys.
+    First,
+    Further,
     /// A later REQ from another sender has the same id and transaction, and takes the answer.
     Superseded,
     /// From the C code, which keeps no GUID or transaction, so that any match.
@@ -62,16 +69,27 @@ fn transaction_key(owner: Owner, transaction: Opaque, id: u32) -> Key {
     )
 }
 
-/// The key of the record that a REP or an MRA answers, if it was made for `owner`.
+/// No sender's key, since it has a bit above the id.
 #[inline(always)]
-pub(super) fn answer_key(owner: Owner, answer: &Mad<'_>) -> Key {
-    transaction_key(owner, answer.transaction_id(), answer.remote_id())
+pub(super) fn id_key(id: u32) -> Key {
+    Key(0, (1 << 32) | u64::from(id))
 }
 
 impl Keyed for Request {
+    const BLANK: Self = Self {
+        owner: Owner::UNKNOWN,
+        peer_cm_id: 0,
+        transaction: UNKNOWN,
+        origin: Origin::UNKNOWN,
+        answer: Handle::NONE,
+        deadline: Deadline::NEVER,
+        kind: Kind::Inherited,
+    };
+
     #[inline(always)]
     fn key(&self, by: By) -> Key {
         match by {
+            BY_ID if self.kind == Kind::First => id_key(self.peer_cm_id),
             BY_SENDER => sender_key(self.origin.guid, self.peer_cm_id),
             // Still unique, and no answer's key, since no owner has all bits set.
             BY_TRANSACTION if self.kind == Kind::Superseded => Key(
@@ -80,6 +98,11 @@ impl Keyed for Request {
             ),
             BY_TRANSACTION => transaction_key(self.owner, self.transaction, self.peer_cm_id),
         }
+    }
+
+    #[inline(always)]
+    fn has_second_key(&self) -> bool {
+        self.kind != Kind::First
     }
 }
 
@@ -98,7 +121,7 @@ impl Request {
             },
             answer: Handle::NONE,
             deadline: at.after_window(&timing),
-            kind: Kind::Seen,
+            kind: Kind::First,
         }
     }
 
@@ -106,18 +129,16 @@ impl Request {
         Self {
             owner,
             peer_cm_id,
-            transaction: UNKNOWN,
-            origin: Origin::UNKNOWN,
-            answer: Handle::NONE,
             deadline: at.after_window(&Timing::DEFAULT),
-            kind: Kind::Inherited,
+            ..Self::BLANK
         }
     }
 
-    /// Gives it to the entry that answered it.
+    /// Whether a REP or an MRA that has its id, and is from `owner`, answers it.
     #[inline(always)]
-    pub(super) fn claim(&mut self, entry: Handle) {
-        self.answer = entry;
+    pub(super) fn is_answered_by(&self, owner: Owner, answer: &Mad<'_>) -> bool {
+        self.transaction == answer.transaction_id()
+            && (self.owner == owner || self.owner == Owner::UNKNOWN)
     }
 
     /// Whether its function, if known, has not been reset since.
@@ -132,11 +153,13 @@ pub(super) type RequestTable<M> = Table<Request, M, REQUESTS_PER_CHUNK>;
 
 pub(super) struct Requests<M: Memory> {
     pub(super) table: RequestTable<M>,
+    /// How many have full keys.
+    further: u32,
 }
 
 impl<M: Memory> Requests<M> {
     pub(super) fn new(hasher: Hasher) -> Option<Self> {
-        Table::new(hasher).map(|table| Self { table })
+        Table::new(hasher).map(|table| Self { table, further: 0 })
     }
 
     /// A function gets up to twice what is still free, so each flood leaves a third.
@@ -146,37 +169,72 @@ impl<M: Memory> Requests<M> {
         held < RESERVED || held / 2 < SHARED.saturating_sub(self.table.arena.len())
     }
 
+    /// Whether the sender of a REQ has a record that its id does not find.
+    #[inline(always)]
+    pub(super) fn has_further_from(&self, req: &Mad<'_>) -> bool {
+        #[cold]
+        fn search<M: Memory>(table: &RequestTable<M>, key: Key) -> bool {
+            table.look_up(BY_SENDER, key).is_some()
+        }
+        self.further != 0 && search(&self.table, sender_key(req.req_ca_guid(), req.local_id()))
+    }
+
+    fn first_with(&self, id: u32) -> Option<(Handle, &Request)> {
+        self.table.look_up(BY_ID, id_key(id))
+    }
+
+    fn sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Request)> {
+        let first = self.first_with(id).filter(|(_, it)| it.origin.guid == guid);
+        first.or_else(|| self.table.look_up(BY_SENDER, sender_key(guid, id)))
+    }
+
     /// Makes or renews a record, if its function has room.
-    pub(super) fn record(&mut self, accounts: &mut Accounts<M>, new: Request) -> Result<(), Need> {
-        if let Some((handle, old)) = self.table.look_up(BY_SENDER, new.key(BY_SENDER)) {
+    pub(super) fn record(
+        &mut self,
+        accounts: &mut Accounts<M>,
+        mut new: Request,
+    ) -> Result<(), Need> {
+        if let Some((handle, old)) = self.sent_by(new.origin.guid, new.peer_cm_id) {
             if old.owner == new.owner && old.answer != Handle::NONE {
                 return Ok(());
             }
             self.remove_if(accounts, handle, |_| true);
         }
-        let account = accounts.of_mut(new.owner.known_function());
+        let account = accounts.of_owner(new.owner);
         if !self.has_room_for(account) {
             return Ok(());
         }
-        if let Some((handle, _)) = self.table.look_up(BY_TRANSACTION, new.key(BY_TRANSACTION)) {
-            self.table
-                .rekey(BY_TRANSACTION, handle, |old| old.kind = Kind::Superseded)?;
+        if new.kind == Kind::First && self.first_with(new.peer_cm_id).is_some() {
+            new.kind = Kind::Further;
+        }
+        if new.has_second_key() {
+            if let Some((handle, _)) = self.table.look_up(BY_TRANSACTION, new.key(BY_TRANSACTION)) {
+                self.table
+                    .rekey(BY_TRANSACTION, handle, |old| old.kind = Kind::Superseded)?;
+            }
         }
         self.table.insert(new, new.deadline)?;
         account.requests.up();
+        self.further += u32::from(new.has_second_key());
         Ok(())
     }
 
     /// The record of the REQ that an outbound REP or MRA answers.
     pub(super) fn answered_by(&self, owner: Owner, answer: &Mad<'_>) -> Option<(Handle, Origin)> {
-        let made_for = |owner| {
+        let (id, transaction) = (answer.remote_id(), answer.transaction_id());
+        let first = self
+            .first_with(id)
+            .filter(|(_, it)| it.is_answered_by(owner, answer));
+        let further = |owner| {
             self.table
-                .look_up(BY_TRANSACTION, answer_key(owner, answer))
+                .look_up(BY_TRANSACTION, transaction_key(owner, transaction, id))
         };
-        let inherited = transaction_key(owner, UNKNOWN, answer.remote_id());
-        made_for(owner)
-            .or_else(|| made_for(Owner::UNKNOWN))
-            .or_else(|| self.find_inherited(BY_TRANSACTION, inherited))
+        first
+            .filter(|(_, request)| request.answer == Handle::NONE)
+            .or_else(|| further(owner))
+            .or_else(|| further(Owner::UNKNOWN))
+            .or(first)
+            .or_else(|| self.find_inherited(BY_TRANSACTION, transaction_key(owner, UNKNOWN, id)))
             .map(|(handle, request)| (handle, request.origin))
     }
 
@@ -191,15 +249,14 @@ impl<M: Memory> Requests<M> {
 
     pub(super) fn claim(&mut self, handle: Handle, entry: Handle) {
         if let Some(request) = self.table.get_mut(handle) {
-            request.claim(entry);
+            request.answer = entry;
         }
     }
 
     /// The record of the REQ that a timeout REJ withdraws, which is marked as abandoned.
     pub(super) fn abandon(&mut self, accounts: &Accounts<M>, rej: &Mad<'_>) -> Option<Request> {
-        let key = |guid| sender_key(guid, rej.local_id());
-        let (handle, _) = (self.table.look_up(BY_SENDER, key(rej.rej_ca_guid())))
-            .or_else(|| self.find_inherited(BY_SENDER, key(UNKNOWN)))
+        let (handle, _) = (self.sent_by(rej.rej_ca_guid(), rej.local_id()))
+            .or_else(|| self.find_inherited(BY_SENDER, sender_key(UNKNOWN, rej.local_id())))
             .filter(|(_, request)| request.is_current(accounts))?;
         let request = self.table.get_mut(handle)?;
         request.origin.abandoned = true;
@@ -233,10 +290,10 @@ impl<M: Memory> Requests<M> {
         test: impl FnOnce(&Request) -> bool,
     ) {
         if let Some(request) = self.table.remove_if(handle, test) {
-            accounts
-                .of_mut(request.owner.known_function())
-                .requests
-                .down();
+            accounts.of_owner(request.owner).requests.down();
+            if request.has_second_key() {
+                self.further.down();
+            }
         }
     }
 
@@ -246,7 +303,7 @@ impl<M: Memory> Requests<M> {
         accounts: &'a Accounts<M>,
         number: usize,
     ) -> Option<impl Iterator<Item = (Function, u32)> + 'a> {
-        let requests = self.table.chunk(number)?;
+        let requests = self.table.arena.values(number)?;
         Some(requests.filter_map(|request| {
             let function = request.owner.known_function()?;
             let current = request.is_current(accounts);

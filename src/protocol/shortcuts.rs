@@ -10,10 +10,10 @@ use super::{
     arena::{Due, Handle},
     entry::{Ending, Entry, Links, Role, BY_PV_CM_ID, BY_SL_CM_ID},
     eviction::Class,
-    function::{Account, Owner},
+    function::Account,
     id_map::Entries,
     memory::Memory,
-    requests::{answer_key, Request, BY_TRANSACTION},
+    requests::{id_key, Request, BY_ID},
     stats::Tally,
     time::Deadline,
     transitions::{Moment, Origin},
@@ -31,13 +31,18 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad<'_>,
     ) -> Option<()> {
         let function = Function::new(slave)?;
-        match mad.message()? {
-            Message::Req => self.send_req(host, function, mad),
-            Message::Rep => self.send_rep(host, function, mad),
-            Message::Rtu => self.send_usual(host, function, Message::Rtu, mad),
-            Message::Dreq => self.send_usual(host, function, Message::Dreq, mad),
-            Message::Drep => self.send_usual(host, function, Message::Drep, mad),
-            _ => None,
+        if mad.is(Message::Req) {
+            self.send_req(host, function, mad)
+        } else if mad.is(Message::Rep) {
+            self.send_rep(host, function, mad)
+        } else if mad.is(Message::Rtu) {
+            self.send_usual(host, function, Message::Rtu, mad)
+        } else if mad.is(Message::Dreq) {
+            self.send_usual(host, function, Message::Dreq, mad)
+        } else if mad.is(Message::Drep) {
+            self.send_usual(host, function, Message::Drep, mad)
+        } else {
+            None
         }
     }
 
@@ -49,15 +54,19 @@ impl<M: Memory> IdMap<M> {
         link: Link,
         mad: &mut Mad<'_>,
     ) -> Option<Option<Function>> {
-        match mad.message()? {
-            Message::Req => return self.receive_new_req(host, link, mad),
-            Message::Rep => self.receive_usual(host, Message::Rep, mad),
-            Message::Rtu => self.receive_usual(host, Message::Rtu, mad),
-            Message::Dreq => self.receive_usual(host, Message::Dreq, mad),
-            Message::Drep => self.receive_usual(host, Message::Drep, mad),
-            _ => None,
+        if mad.is(Message::Req) {
+            self.receive_new_req(host, link, mad)
+        } else if mad.is(Message::Rep) {
+            self.receive_usual(host, Message::Rep, mad).map(Some)
+        } else if mad.is(Message::Rtu) {
+            self.receive_usual(host, Message::Rtu, mad).map(Some)
+        } else if mad.is(Message::Dreq) {
+            self.receive_usual(host, Message::Dreq, mad).map(Some)
+        } else if mad.is(Message::Drep) {
+            self.receive_usual(host, Message::Drep, mad).map(Some)
+        } else {
+            None
         }
-        .map(Some)
     }
 
     #[inline(always)]
@@ -73,22 +82,19 @@ impl<M: Memory> IdMap<M> {
     fn send_rep(&mut self, host: &impl Host, function: Function, mad: &mut Mad<'_>) -> Option<()> {
         let account = self.accounts.of_mut(function);
         let (entries, ids) = (&mut self.entries, &mut self.wire_ids);
-        let table = &mut self.requests.table;
-        let (handle, _) = match table.look_up(BY_TRANSACTION, answer_key(account.owner, mad)) {
-            Some(found) => found,
-            None => table.look_up(BY_TRANSACTION, answer_key(Owner::UNKNOWN, mad))?,
-        };
-        let request = table.get_mut(handle)?;
-        let answered = Some((handle, request.origin));
-        request.claim(open(
-            host,
-            entries,
-            ids,
-            account,
-            Message::Rep,
-            answered,
-            mad,
-        )?);
+        self.requests.table.change(
+            BY_ID,
+            id_key(mad.remote_id()),
+            #[inline(always)]
+            |handle, request, _| {
+                require(
+                    request.answer == Handle::NONE && request.is_answered_by(account.owner, mad),
+                )?;
+                let answered = Some((handle, &request.origin));
+                request.answer = open(host, entries, ids, account, Message::Rep, answered, mad)?;
+                Some(())
+            },
+        )?;
         self.population.grow();
         Some(())
     }
@@ -139,9 +145,15 @@ impl<M: Memory> IdMap<M> {
             Link::InfiniBand => Some(Self::addressee(host, mad)?),
         };
         let account = self.accounts.of_mut(function);
-        require(self.requests.has_room_for(account))?;
-        let request = Request::seen(account.owner, mad, Moment::of(host));
-        self.requests.table.insert_new(request, request.deadline)?;
+        require(self.requests.has_room_for(account) && !self.requests.has_further_from(mad))?;
+        self.requests.table.insert_new(
+            (id_key(mad.local_id()), None),
+            #[inline(always)]
+            |due| {
+                let request = Request::seen(account.owner, mad, Moment::of(host));
+                due.cover(request.deadline).map(|()| request)
+            },
+        )?;
         account.requests.up();
         account.stats.demuxed.up();
         Some(function)
@@ -227,23 +239,34 @@ fn open<M: Memory>(
     wire_ids: &mut WireIds,
     account: &mut Account,
     message: Message,
-    answered: Option<(Handle, Origin)>,
+    answered: Option<(Handle, &Origin)>,
     mad: &mut Mad<'_>,
 ) -> Option<Handle> {
     require(account.stale == 0 && account.charged < account.quota_under(host))?;
-    let (request, origin) = answered.unwrap_or((Handle::NONE, Origin::UNKNOWN));
-    let at = Moment::of(host);
-    let mut entry = Entry::blank(account.owner, mad.local_id(), at.now);
-    entry.pv_cm_id = wire_ids.candidate();
-    entry.links = Links::to_request(request);
-    entry.start(message, mad, origin, at);
-    let handle = entries.insert_new(entry, entry.deadline)?;
+    let pv_cm_id = wire_ids.candidate();
+    let keys = (
+        Entry::sl_key(account.owner, mad.local_id()),
+        Some(Entry::pv_key(pv_cm_id)),
+    );
+    let handle = entries.insert_new(
+        keys,
+        #[inline(always)]
+        |due| {
+            let at = Moment::of(host);
+            let mut entry = Entry::blank(account.owner, mad.local_id(), at.now);
+            let (request, origin) = answered.unwrap_or((Handle::NONE, &Origin::UNKNOWN));
+            entry.start(message, mad, origin, at);
+            due.cover(entry.deadline)?;
+            (entry.pv_cm_id, entry.links) = (pv_cm_id, Links::to_request(request));
+            account.stats.count_new(entry.state);
+            Some(entry)
+        },
+    )?;
 
-    mad.set_local_id(entry.pv_cm_id);
+    mad.set_local_id(pv_cm_id);
     account.charged.up();
-    account.stats.count_new(entry.state);
     account.stats.multiplexed.up();
-    wire_ids.advance(at.now);
+    wire_ids.advance(|| host.now());
     Some(handle)
 }
 
@@ -264,6 +287,7 @@ fn disconnect(
     due: Due<'_>,
 ) -> Option<()> {
     require(entry.state == State::Established)?;
+    entry.timing.forget_mra();
     close(
         entry,
         Ending::Disconnecting,

@@ -5,8 +5,8 @@
 use core::mem;
 
 use super::{
-    arena::{Arena, Directory, Due, Handle, Lack, Slot, Slots, CHUNK_BYTES},
-    index::{chain, Buckets, Hash, Hasher, Index, Key, Vacancy},
+    arena::{Arena, Directory, Due, Handle, Lack, Node, Slots, CHUNK_BYTES},
+    index::{chain, Buckets, Hash, Hasher, Index, Key},
     memory::{Grows, Memory},
     time::Deadline,
 };
@@ -20,21 +20,24 @@ pub(super) enum By {
 
 /// A value of a table. No two values share a key, which keeps every chain short.
 pub(super) trait Keyed: Copy {
+    /// What a vacant slot holds at first.
+    const BLANK: Self;
+
     /// The index, if any, whose keys come from a counter.
     const COUNTED: Option<By> = None;
 
     fn key(&self, by: By) -> Key;
-}
 
-#[derive(Clone, Copy)]
-pub(super) struct Node<T> {
-    next: [Handle; 2],
-    value: T,
+    /// Whether it is in the second index at all. This must not change.
+    #[inline(always)]
+    fn has_second_key(&self) -> bool {
+        true
+    }
 }
 
 /// How many values of type `T` fill a chunk.
 pub(super) const fn per_chunk<T>() -> usize {
-    CHUNK_BYTES / mem::size_of::<Slot<Node<T>>>()
+    CHUNK_BYTES / mem::size_of::<Node<T>>()
 }
 
 /// What a table lacks for one more value. Lengths are powers of two.
@@ -47,25 +50,23 @@ pub(super) enum Need {
 
 /// The memory that meets a [`Need`].
 pub(super) enum Part<T, M: Memory, const N: usize> {
-    Chunk(Slots<Node<T>, M, N>),
-    Directory(Directory<Node<T>, M, N>),
+    Chunk(Slots<T, M, N>),
+    Directory(Directory<T, M, N>),
     Buckets(By, u8, Buckets<M>),
 }
 
-impl<T, M: Memory, const N: usize> Part<T, M, N> {
+impl<T: Keyed, M: Memory, const N: usize> Part<T, M, N> {
     pub(super) fn allocate(need: Need) -> Option<Self> {
         Some(match need {
-            Need::Chunk => Self::Chunk(Arena::<Node<T>, M, N>::allocate_chunk()?),
+            Need::Chunk => Self::Chunk(Arena::<T, M, N>::allocate_chunk(T::BLANK)?),
             Need::Directory { order } => Self::Directory(M::slice(1 << order)?),
             Need::Buckets { by, shard, order } => Self::Buckets(by, shard, M::slice(1 << order)?),
         })
     }
 }
 
-type Nodes<T, M, const N: usize> = Arena<Node<T>, M, N>;
-
 pub(super) struct Table<T, M: Memory, const N: usize> {
-    pub(super) arena: Nodes<T, M, N>,
+    pub(super) arena: Arena<T, M, N>,
     indexes: [Index<M>; 2],
     hasher: Hasher,
 }
@@ -85,20 +86,15 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
 
     #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<&T> {
-        self.arena.get(handle).map(|node| &node.value)
+        let node = self.arena.node(handle)?;
+        node.is_used().then_some(&node.value)
     }
 
     /// The caller must leave the value's keys as they are.
     #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        self.arena.get_mut(handle).map(|node| &mut node.value)
-    }
-
-    /// The values of one chunk, or `None` past the last.
-    #[inline(always)]
-    pub(super) fn chunk(&self, number: usize) -> Option<impl Iterator<Item = &T>> {
-        let slots = self.arena.slots(number)?.iter();
-        Some(slots.filter_map(Slot::value).map(|node| &node.value))
+        let node = self.arena.node_mut(handle)?;
+        node.is_used().then_some(&mut node.value)
     }
 
     #[inline(always)]
@@ -112,15 +108,14 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
 
     #[inline(always)]
     fn head(&self, by: By, key: Key) -> Option<Handle> {
-        let hash = Self::hash(&self.hasher, by, key);
-        self.indexes[by as usize].shard(hash.shard()).head(hash)
+        self.indexes[by as usize].head(Self::hash(&self.hasher, by, key))
     }
 
     #[inline(always)]
-    fn search(arena: &Nodes<T, M, N>, by: By, key: Key, head: Handle) -> Option<(Handle, &T)> {
+    fn search(arena: &Arena<T, M, N>, by: By, key: Key, head: Handle) -> Option<(Handle, &T)> {
         let mut handle = head;
         loop {
-            let node = arena.get(handle)?;
+            let node = arena.node(handle)?;
             if node.value.key(by) == key {
                 return Some((handle, &node.value));
             }
@@ -143,7 +138,7 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     ) -> Option<R> {
         let mut handle = self.head(by, key)?;
         loop {
-            let (node, due) = self.arena.get_with_due(handle)?;
+            let (node, due) = self.arena.node_with_due(handle)?;
             if node.value.key(by) == key {
                 return change(handle, &mut node.value, due);
             }
@@ -151,37 +146,52 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         }
     }
 
-    /// Adds a value, if both of its keys are new, there is room as things stand, and no sweep must
-    /// start sooner for `deadline`.
+    /// Adds the value that `make` returns, if its `keys` are new and there is room as things
+    /// stand. The value is made last, when least else is in hand.
     #[inline(always)]
-    pub(super) fn insert_new(&mut self, value: T, deadline: Deadline) -> Option<Handle> {
+    pub(super) fn insert_new(
+        &mut self,
+        keys: (Key, Option<Key>),
+        make: impl FnOnce(Due<'_>) -> Option<T>,
+    ) -> Option<Handle> {
         let [first, second] = &mut self.indexes;
-        let first = Self::vacancy(&self.hasher, first, By::First, &value).ok()?;
-        if Self::search(&self.arena, By::First, value.key(By::First), first.next()).is_some() {
-            return None;
-        }
-        let second = Self::vacancy(&self.hasher, second, By::Second, &value).ok()?;
-        if Self::search(
-            &self.arena,
-            By::Second,
-            value.key(By::Second),
-            second.next(),
-        )
-        .is_some()
-        {
-            return None;
-        }
-        let next = [first.next(), second.next()];
-        let handle = self.arena.insert(Node { next, value }, deadline)?;
-        first.fill(handle);
-        second.fill(handle);
+        let first = Self::head_for_new(&self.hasher, &self.arena, first, By::First, keys.0)?;
+        let mut unlisted = Handle::NONE;
+        let second = match keys.1 {
+            Some(key) => Self::head_for_new(&self.hasher, &self.arena, second, By::Second, key)?,
+            None => &mut unlisted,
+        };
+        let handle = self.arena.insert(
+            #[inline(always)]
+            |due| {
+                let value = make(due)?;
+                let next = [*first, *second];
+                Some(Node { next, value })
+            },
+        )?;
+        (*first, *second) = (handle, handle);
         Some(handle)
+    }
+
+    #[inline(always)]
+    fn head_for_new<'a>(
+        hasher: &Hasher,
+        arena: &Arena<T, M, N>,
+        index: &'a mut Index<M>,
+        by: By,
+        key: Key,
+    ) -> Option<&'a mut Handle> {
+        let head = index.head_with_room(Self::hash(hasher, by, key), arena.len())?;
+        Self::search(arena, by, key, *head)
+            .is_none()
+            .then_some(head)
     }
 
     /// Adds a value whose keys are new, or changes nothing.
     pub(super) fn insert(&mut self, value: T, deadline: Deadline) -> Result<Handle, Need> {
-        for (index, by) in self.indexes.iter_mut().zip([By::First, By::Second]) {
-            Self::vacancy(&self.hasher, index, by, &value)?;
+        self.head_with_room(By::First, &value)?;
+        if value.has_second_key() {
+            self.head_with_room(By::Second, &value)?;
         }
         self.arena.find_room().map_err(|lack| match lack {
             Lack::Chunk => Need::Chunk,
@@ -189,25 +199,23 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
                 order: len.trailing_zeros() as u8,
             },
         })?;
-        let handle = self.insert_new(value, Deadline::NEVER).unwrap_or_default();
+        let second = value.has_second_key().then(|| value.key(By::Second));
+        let keys = (value.key(By::First), second);
+        let handle = self.insert_new(keys, |_| Some(value)).unwrap_or_default();
         self.arena.schedule(handle, deadline);
         Ok(handle)
     }
 
-    #[inline(always)]
-    fn vacancy<'a>(
-        hasher: &Hasher,
-        index: &'a mut Index<M>,
-        by: By,
-        value: &T,
-    ) -> Result<Vacancy<'a>, Need> {
-        let hash = Self::hash(hasher, by, value.key(by));
-        let shard = hash.shard();
-        let vacancy = index.shard_mut(shard).vacancy(hash);
-        vacancy.map_err(|len| Need::Buckets {
+    fn head_with_room(&mut self, by: By, value: &T) -> Result<&mut Handle, Need> {
+        let (hash, len) = (
+            Self::hash(&self.hasher, by, value.key(by)),
+            self.arena.len(),
+        );
+        let head = self.indexes[by as usize].head_with_room(hash, len);
+        head.ok_or_else(|| Need::Buckets {
             by,
-            shard,
-            order: len.trailing_zeros() as u8,
+            shard: hash.shard(),
+            order: Index::<M>::order_for(len),
         })
     }
 
@@ -215,20 +223,21 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     /// allocates nothing.
     #[inline(always)]
     pub(super) fn remove_if(&mut self, handle: Handle, test: impl FnOnce(&T) -> bool) -> Option<T> {
-        let Node { next, value } = self.arena.remove_if(handle, |node| test(&node.value))?;
+        let Node { next, value } = self.arena.remove_if(handle, test)?;
         self.unlink(By::First, value.key(By::First), handle, next[0]);
-        self.unlink(By::Second, value.key(By::Second), handle, next[1]);
+        if value.has_second_key() {
+            self.unlink(By::Second, value.key(By::Second), handle, next[1]);
+        }
         Some(value)
     }
 
     #[inline(always)]
     fn unlink(&mut self, by: By, key: Key, handle: Handle, next: Handle) -> Option<()> {
         let hash = Self::hash(&self.hasher, by, key);
-        let shard = self.indexes[by as usize].shard_mut(hash.shard());
-        let mut link = shard.take_one(hash)?;
+        let mut link = chain(self.indexes[by as usize].shard(hash.shard()), hash)?;
         while *link != handle {
             let previous = *link;
-            link = &mut self.arena.get_mut(previous)?.next[by as usize];
+            link = &mut self.arena.node_mut(previous)?.next[by as usize];
         }
         *link = next;
         Some(())
@@ -242,17 +251,16 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         handle: Handle,
         change: impl FnOnce(&mut T),
     ) -> Result<(), Need> {
-        let Some(node) = self.arena.get(handle) else {
+        let Some(node) = self.arena.node(handle) else {
             return Ok(());
         };
         let (mut value, old_key, next) = (node.value, node.value.key(by), node.next[by as usize]);
         change(&mut value);
-        Self::vacancy(&self.hasher, &mut self.indexes[by as usize], by, &value)?;
+        self.head_with_room(by, &value)?;
         self.unlink(by, old_key, handle, next);
-        let vacancy = Self::vacancy(&self.hasher, &mut self.indexes[by as usize], by, &value)?;
-        if let Some(node) = self.arena.get_mut(handle) {
-            (node.value, node.next[by as usize]) = (value, vacancy.next());
-            vacancy.fill(handle);
+        let next = mem::replace(self.head_with_room(by, &value)?, handle);
+        if let Some(node) = self.arena.node_mut(handle) {
+            (node.value, node.next[by as usize]) = (value, next);
         }
         Ok(())
     }
@@ -267,27 +275,27 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     }
 
     #[inline(always)]
-    fn rehash(&mut self, by: By, shard: u8, buckets: Buckets<M>) {
-        let shard = self.indexes[by as usize].shard_mut(shard);
-        let hasher = self.hasher;
-        shard.grow(
-            buckets,
-            #[inline(always)]
-            |mut handle, buckets| {
-                while let Some(node) = self.arena.get_mut(handle) {
-                    let hash = Self::hash(&hasher, by, node.value.key(by));
-                    let Some(head) = chain(buckets, hash) else {
-                        break;
-                    };
-                    handle = mem::replace(&mut node.next[by as usize], mem::replace(head, handle));
-                }
-            },
-        );
+    fn rehash(&mut self, by: By, shard: u8, mut buckets: Buckets<M>) {
+        let shard = self.indexes[by as usize].shard(shard);
+        if buckets.len() <= shard.len() {
+            return;
+        }
+        let (hasher, new) = (self.hasher, &mut *buckets);
+        for mut handle in shard.iter().copied() {
+            while let Some(node) = self.arena.node_mut(handle) {
+                let hash = Self::hash(&hasher, by, node.value.key(by));
+                let Some(head) = chain(new, hash) else { break };
+                handle = mem::replace(&mut node.next[by as usize], mem::replace(head, handle));
+            }
+        }
+        *shard = buckets;
     }
 
-    /// Releases what a sweep has left unused.
+    /// Releases everything, if a sweep has left nothing.
     pub(super) fn trim(&mut self) {
-        self.indexes.iter_mut().for_each(Index::trim);
-        self.arena.trim();
+        if self.arena.is_spent() {
+            self.indexes.iter_mut().for_each(Index::clear);
+            self.arena = Arena::new();
+        }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Points in time. Spans are plain nanoseconds.
+//! Points and spans of time, in the compact forms that entries keep.
 
 pub(super) const NANOS_PER_SEC: u64 = 1_000_000_000;
 
@@ -25,14 +25,39 @@ impl Instant {
         self.0.saturating_sub(earlier.0)
     }
 
-    /// The first deadline that is more than `nanos` away.
-    pub(super) const fn after(self, nanos: u64) -> Deadline {
-        Deadline(((self.0.wrapping_add(nanos) >> TICK_SHIFT) as u32).wrapping_add(1))
+    /// A deadline that is more than `span` away, by little more than a tick at most.
+    #[inline(always)]
+    pub(super) const fn after(self, span: Span) -> Deadline {
+        let end = (self.0 >> Span::SHIFT).wrapping_add(span.0 as u64);
+        Deadline(((end >> (TICK_SHIFT - Span::SHIFT)) as u32).wrapping_add(1))
     }
 
     /// The latest deadline that has passed.
     pub(super) const fn tick(self) -> Deadline {
         Deadline((self.0 >> TICK_SHIFT) as u32)
+    }
+}
+
+/// A length of time in units of about 34 ms, so that the longest hold fits in 16 bits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Span(pub(super) u32);
+
+impl Span {
+    const SHIFT: u32 = 25;
+
+    /// The shortest that is longer than `nanos`, which must be under four years.
+    #[inline(always)]
+    pub(super) const fn covering(nanos: u64) -> Self {
+        Self(((nanos >> Self::SHIFT) as u32).wrapping_add(1))
+    }
+
+    #[inline(always)]
+    pub(super) const fn from_secs(secs: u32) -> Self {
+        Self::covering(secs as u64 * NANOS_PER_SEC)
+    }
+
+    pub(super) const fn nanos(self) -> u64 {
+        (self.0 as u64) << Self::SHIFT
     }
 }
 

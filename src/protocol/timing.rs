@@ -2,38 +2,40 @@
 
 //! How long a connection's ends keep resending, from the timeouts in its REQ.
 
-use super::time::NANOS_PER_SEC;
+use super::time::Span;
 
 /// No entry waits longer. It covers all resends after ib_cm's default MRA, and any single
 /// interval up to exponent 28.
 pub const LONGEST_HOLD_SECS: u32 = 1200;
 
-pub(super) const LONGEST_HOLD: u64 = LONGEST_HOLD_SECS as u64 * NANOS_PER_SEC;
+pub(super) const LONGEST_HOLD: Span = Span::from_secs(LONGEST_HOLD_SECS);
 
 /// For the queues on either side of the map.
-const MARGIN: u64 = 5 * NANOS_PER_SEC;
+const MARGIN: Span = Span::from_secs(5);
 
 /// With fewer retries, a REP that stops early cannot be told from one that ran out.
 const RETRIES_TO_JUDGE: u8 = 4;
 
 /// The nanoseconds that a five-bit exponent stands for.
-const fn span(exponent: u8) -> u64 {
+const fn nanos_of(exponent: u8) -> u64 {
     4096 << (exponent & 31)
 }
 
-/// An interval is kept in units of about 34 ms, so that the longest hold fits in 16 bits.
-const UNIT_SHIFT: u32 = 25;
+/// The [`Span`] of each exponent, up to the longest hold.
+const SPANS: [u16; 32] = {
+    let mut spans = [LONGEST_HOLD.0 as u16; 32];
+    let mut exponent = 0;
+    while nanos_of(exponent) < LONGEST_HOLD.nanos() {
+        spans[exponent as usize] = Span::covering(nanos_of(exponent)).0 as u16;
+        exponent += 1;
+    }
+    spans
+};
 
-/// The time from one transmission to the next, rounded up to a unit.
+/// The time from one transmission to the next, as a [`Span`].
 #[inline(always)]
 const fn interval(timeout: u8, ack: u8) -> u16 {
-    let nanos = span(timeout) + span(ack);
-    let nanos = if nanos < LONGEST_HOLD {
-        nanos
-    } else {
-        LONGEST_HOLD
-    };
-    (nanos >> UNIT_SHIFT) as u16 + 1
+    SPANS[timeout as usize % 32].saturating_add(SPANS[ack as usize % 32])
 }
 
 /// The timeouts of one connection.
@@ -77,21 +79,19 @@ impl Timing {
 
     /// How long the sender of a message may go on resending it.
     #[inline(always)]
-    pub(super) fn window(&self, min_hold: u64) -> u64 {
+    pub(super) fn window(&self, min_hold: Span) -> Span {
         let units = match self.service {
             0 => self.interval,
             service => self.interval.max(interval(service, self.ack)),
         };
-        let resending = (u64::from(self.retries) + 1) * u64::from(units);
-        ((resending << UNIT_SHIFT) + MARGIN)
-            .max(min_hold)
-            .min(LONGEST_HOLD)
+        let resending = (u32::from(self.retries) + 1) * u32::from(units);
+        Span(resending + MARGIN.0).max(min_hold).min(LONGEST_HOLD)
     }
 
     /// How long stragglers may follow a connection's last message.
     #[inline(always)]
-    pub(super) fn hold(&self, min_hold: u64) -> u64 {
-        ((2 * u64::from(self.interval)) << UNIT_SHIFT)
+    pub(super) fn hold(&self, min_hold: Span) -> Span {
+        Span(2 * u32::from(self.interval))
             .max(min_hold)
             .min(LONGEST_HOLD)
     }
@@ -101,8 +101,8 @@ impl Timing {
     /// the count, since some never reach the map.
     pub(super) fn replies_ran_out(&self, nanos: u64) -> bool {
         let interval = match self.service {
-            0 => span(self.reply),
-            service => span(service) + span(self.ack),
+            0 => nanos_of(self.reply),
+            service => nanos_of(service) + nanos_of(self.ack),
         };
         self.retries >= RETRIES_TO_JUDGE && nanos >= interval / 4 * 3 * u64::from(self.retries)
     }

@@ -8,7 +8,7 @@
 use super::{
     entry::{Ending, Entry, Role},
     mad::{About, Opaque, REASON_STALE_CONNECTION, UNKNOWN},
-    time::{Deadline, Stamp, NANOS_PER_SEC},
+    time::{Deadline, Span, Stamp},
     timing::Timing,
     FreeReason, Host, Instant, Mad, Message, State,
 };
@@ -17,7 +17,7 @@ use super::{
 #[derive(Clone, Copy)]
 pub(super) struct Moment {
     pub(super) now: Instant,
-    min_hold_secs: u32,
+    min_hold: Span,
 }
 
 impl Moment {
@@ -25,22 +25,18 @@ impl Moment {
     pub(super) fn of(host: &impl Host) -> Self {
         Self {
             now: host.now(),
-            min_hold_secs: host.min_hold_secs(),
+            min_hold: Span::from_secs(host.min_hold_secs()),
         }
-    }
-
-    fn min_hold(self) -> u64 {
-        u64::from(self.min_hold_secs) * NANOS_PER_SEC
     }
 
     #[inline(always)]
     pub(super) fn after_window(self, timing: &Timing) -> Deadline {
-        self.now.after(timing.window(self.min_hold()))
+        self.now.after(timing.window(self.min_hold))
     }
 
     #[inline(always)]
     pub(super) fn after_hold(self, timing: &Timing) -> Deadline {
-        self.now.after(timing.hold(self.min_hold()))
+        self.now.after(timing.hold(self.min_hold))
     }
 }
 
@@ -89,7 +85,7 @@ impl Entry {
                 Message::Req => match (self.role, self.state) {
                     (_, State::ReqSent | State::RepRcvd) => false,
                     (Role::Active, State::Established) => {
-                        self.first_rep.nanos_until(at.now) > self.timing.window(at.min_hold())
+                        self.first_rep.nanos_until(at.now) > self.timing.window(at.min_hold).nanos()
                     }
                     _ => true,
                 },
@@ -101,7 +97,7 @@ impl Entry {
 
     /// Begins a connection with a REQ, REP, MRA or SIDR_REQ from the function.
     #[inline(always)]
-    pub(super) fn start(&mut self, message: Message, mad: &Mad<'_>, origin: Origin, at: Moment) {
+    pub(super) fn start(&mut self, message: Message, mad: &Mad<'_>, origin: &Origin, at: Moment) {
         (self.role, self.state, self.peer_cm_id) = match message {
             Message::Req => (Role::Active, State::ReqSent, 0),
             Message::Rep => (Role::Passive, State::RepSent, mad.remote_id()),
@@ -112,6 +108,7 @@ impl Entry {
             Message::Req => mad.req_timing(),
             _ => origin.timing,
         };
+        self.timing.forget_mra();
         if message == Message::Mra {
             self.timing.acknowledge(mad.mra_service_timeout());
         }
@@ -368,7 +365,6 @@ impl Entry {
 
     #[inline(always)]
     pub(super) fn establish(&mut self) {
-        self.timing.forget_mra();
         self.state = State::Established;
         self.ending = Ending::None;
         self.deadline = Deadline::NEVER;

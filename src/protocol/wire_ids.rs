@@ -50,10 +50,10 @@ impl WireIds {
     }
 
     #[inline(always)]
-    pub(super) fn advance(&mut self, now: Instant) {
+    pub(super) fn advance(&mut self, now: impl FnOnce() -> Instant) {
         self.next = self.next.wrapping_add(1);
         if self.next.trailing_zeros() >= REGION_SHIFT {
-            self.enter_region(now);
+            self.enter_region(now());
         }
     }
 
@@ -62,7 +62,7 @@ impl WireIds {
     pub(super) fn skip(&mut self, count: u32, now: Instant) {
         let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
         self.next = last_of_region.min(self.next.saturating_add(count.saturating_sub(1)));
-        self.advance(now);
+        self.advance(|| now);
     }
 
     /// Moves to the first id, in this region or a later one, that is above all those freed lately.
@@ -101,7 +101,7 @@ impl WireIds {
     fn step_over(&mut self, id: u32, now: Instant) {
         if region(id) == region(self.next) {
             self.next = id;
-            self.advance(now);
+            self.advance(|| now);
         }
     }
 }
