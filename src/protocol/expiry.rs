@@ -16,8 +16,6 @@ use super::{
 /// The chunks that one call visits, which bounds how long it holds up the handlers.
 const CHUNKS_PER_BATCH: usize = 32;
 
-const ANSWERED_RECHECK: Span = Span::from_secs(30);
-
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
     pub fn next_deadline(&self) -> Option<Instant> {
@@ -111,10 +109,10 @@ impl<M: Memory> IdMap<M> {
             let Some(request) = self.requests.table.get(handle) else {
                 continue;
             };
-            // Its entry frees an answered record; a later visit then releases the chunk.
-            let deadline = match request.answer {
-                Handle::NONE => request.deadline,
-                _ => now.after(ANSWERED_RECHECK),
+            // Its entry frees an answered record; the visit after that releases the chunk.
+            let deadline = match self.entries.get(request.answer) {
+                Some(entry) => entry.deadline.max(now.after(Span(0))),
+                None => request.deadline,
             };
             if deadline > now.tick() && request.is_current(&self.accounts) {
                 due = due.min(deadline);

@@ -41,7 +41,7 @@ fn at_each_point_of_filling_it() {
 
         let wire_ids: Vec<_> = (1..=CONNECTIONS).map(|id| accept(&mut rig, id)).collect();
         for (id, wire_id) in (1..).zip(wire_ids) {
-            let rtu = Mad::new(Message::Rtu).ids(id, wire_id);
+            let rtu = Mad::new(Message::Rtu).ids(peer_id(id), wire_id);
             assert_eq!(rig.receive_mad(rtu), Some((1, id)));
         }
         let stats = rig.device.map.stats();
@@ -52,13 +52,21 @@ fn at_each_point_of_filling_it() {
     assert!(points > 500, "only {points} allocations");
 }
 
+/// Two peers share each id, so that records use both of their indexes.
+fn peer_id(connection: u32) -> u32 {
+    connection.div_ceil(2)
+}
+
 /// A REQ passes even without its record. A REP is dropped as it was, and its resend passes.
 fn accept(rig: &mut Rig, id: u32) -> u32 {
-    assert_eq!(rig.receive_mad(request(1, 9, id)), Some((1, 0)));
+    assert_eq!(
+        rig.receive_mad(request(1, id.into(), peer_id(id))),
+        Some((1, 0))
+    );
 
     let rep = Mad::new(Message::Rep)
-        .ids(id, id)
-        .with(Field::Tid, id.into());
+        .ids(id, peer_id(id))
+        .with(Field::Tid, peer_id(id).into());
     let (before, mut mad) = (FAILURES.get(), rep);
     let verdict = rig.device.multiplex(1, &mut mad.0);
     if FAILURES.get() == before {
