@@ -78,4 +78,4 @@ command-tests: sysroot-command
 	@$(NEED) promtool
 
 install-tests: command-tests deb
-	@$(NEED) git mount linux-perf bpftrace
+	@$(NEED) git linux-perf bpftrace

@@ -14,7 +14,7 @@ OUT := build/$(KERNEL)
 
 BUILD_PACKAGES := make gcc gcc-14 libc6-dev bc bison flex pahole python3 xz-utils kmod libssl-dev \
 	libelf-dev libdw-dev rustc rust-src rustfmt bindgen cargo
-GUEST_PACKAGES := qemu-system-x86 busybox-static cpio iproute2 iputils-ping \
+GUEST_PACKAGES := qemu-system-x86 busybox-static cpio iproute2 iputils-ping mount \
 	pciutils procps ibverbs-providers ibverbs-utils rdmacm-utils
 
 .PHONY: sysroot kernel tools
