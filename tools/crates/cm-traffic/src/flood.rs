@@ -18,10 +18,12 @@ const BATCHES_A_SAMPLE: usize = 16;
 /// Gives the comm id and the CA GUID of a flood's nth REQ.
 pub type Pattern = fn(u32) -> (u32, u64);
 
-/// Apart from the first two, each would put all REQs in one bucket of some plain hash.
-pub const PATTERNS: [(&str, Pattern); 7] = [
+/// Apart from the first three, each would put all REQs in one bucket of some plain hash.
+pub const PATTERNS: [(&str, Pattern); 8] = [
     ("scattered", |n| (n.wrapping_mul(0x9e37_79b1), PEER_GUID)),
     ("counting", |n| (n, PEER_GUID)),
+    // Many peers that count alike.
+    ("shared-ids", |n| (n % 256, PEER_GUID + u64::from(n / 256))),
     ("high-bits", |n| (n.reverse_bits(), PEER_GUID)),
     // 0xebb34377 undoes the multiplier of the kernel's hash_32().
     ("golden", |n| (n.wrapping_mul(0xebb3_4377), PEER_GUID)),

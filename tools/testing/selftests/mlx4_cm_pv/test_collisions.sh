@@ -17,12 +17,12 @@ mean_cost() {
 	echo "${result##* }"
 }
 
-# expect_even_cost WAY PATTERN...
+# expect_even_cost WAY HARMLESS_PATTERN PATTERN...
 expect_even_cost() {
 	local way=$1 pattern usual cost
-	shift
 	attach
-	usual=$(mean_cost "$way" scattered)
+	usual=$(mean_cost "$way" "$2")
+	shift 2
 	for pattern; do
 		cost=$(mean_cost "$way" "$pattern")
 		expect_between "the cost of $pattern" "$cost" 1 $((usual * 3 / 2))
@@ -30,11 +30,16 @@ expect_even_cost() {
 }
 
 from_a_guest() {
-	expect_even_cost out counting high-bits golden
+	expect_even_cost out scattered counting high-bits golden
 }
 
 from_the_wire() {
-	expect_even_cost in counting high-bits golden one-id same-xor same-sum
+	expect_even_cost in scattered counting high-bits golden same-xor same-sum
 }
 
-run_cases from_a_guest from_the_wire
+# A REQ whose id another peer is using takes no shortcut, however many share it.
+one_id_from_every_peer() {
+	expect_even_cost in shared-ids one-id
+}
+
+run_cases from_a_guest from_the_wire one_id_from_every_peer
