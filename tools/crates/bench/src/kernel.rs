@@ -2,7 +2,7 @@
 
 //! What the kernel itself says about time and memory.
 
-use std::{fs, path::Path, thread, time::Duration};
+use std::{fs, io::Read, path::Path, thread, time::Duration};
 
 use anyhow::{ensure, Context, Result};
 
@@ -14,6 +14,13 @@ const QUIET_TIME: Duration = Duration::from_secs(130);
 fn write(path: impl AsRef<Path>, text: &str) -> Result<()> {
     let path = path.as_ref();
     fs::write(path, text).with_context(|| format!("cannot write '{text}' to {}", path.display()))
+}
+
+/// Waits until the kernel's random generator is seeded, as any real host's is. Until then each
+/// slab object costs hundreds of instructions more, which would count against the C code.
+pub fn seed_random_generator() -> Result<()> {
+    let read = fs::File::open("/dev/random").and_then(|mut file| file.read_exact(&mut [0]));
+    read.context("cannot read /dev/random")
 }
 
 /// A trace line's time in microseconds, and the text that follows it.

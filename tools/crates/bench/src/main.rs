@@ -15,7 +15,7 @@ use cm_bench::HANDSHAKE;
 use scenario::{kernel::Livepatch, script::Server};
 
 use crate::{
-    kernel::Stopwatch,
+    kernel::{seed_random_generator, Stopwatch},
     measure::{life, while_established, Life},
 };
 
@@ -101,6 +101,7 @@ fn main() -> Result<()> {
     let patch = Livepatch {
         module: Some(&image),
     };
+    seed_random_generator()?;
     match verb.as_str() {
         "figures" => {
             let connections = value.parse().unwrap_or(0);
