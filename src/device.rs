@@ -15,8 +15,8 @@ use crate::{
     protocol::{FreeReason, Function, Instant},
 };
 
-/// The timer wheel rounds longer delays up by seconds, so those are waited out in steps.
-const LONGEST_SLEEP_NANOS: u64 = 4_000_000_000;
+/// The timer wheel rounds a delay up by as much as an eighth, so longer ones are taken in steps.
+const LAST_SLEEP_NANOS: u64 = 4_000_000_000;
 
 /// Set in a slot's address while resets wait to be applied, which makes the shortcuts miss it.
 const RESETS_PENDING: usize = 1;
@@ -54,7 +54,10 @@ impl Served {
             return;
         };
         self.queued_for = deadline;
-        let wait = deadline.nanos_since(glue::now()).min(LONGEST_SLEEP_NANOS);
+        let wait = match deadline.nanos_since(glue::now()) {
+            left @ ..=LAST_SLEEP_NANOS => left,
+            left => left / 4 * 3,
+        };
         // At least a jiffy, which the handlers have to themselves between two batches.
         let jiffies = wait.div_ceil(NANOS_PER_JIFFY).max(1);
         self.events.clean_up_in(jiffies as usize);
@@ -103,15 +106,16 @@ impl Slot {
         self.address.load(Relaxed) == device.address()
     }
 
-    /// Runs `action` under the lock, if the slot is still ready for `device` then.
+    /// Runs `action` under the lock, if the slot still holds `device` then. A reset that has come
+    /// since [`Self::is_ready_for`] counts as coming after.
     #[inline(always)]
-    pub(crate) fn if_ready<R>(
+    pub(crate) fn if_holding<R>(
         &self,
         device: IbDevice,
         action: impl FnOnce(&mut Served) -> Option<R>,
     ) -> Option<R> {
         let mut guard = self.served.lock();
-        action(guard.as_deref_mut().filter(|_| self.is_ready_for(device))?)
+        action(guard.as_deref_mut().filter(|it| it.device() == device)?)
     }
 
     /// Locks the map, with every reset so far applied: no MAD that follows one sees what it ended.

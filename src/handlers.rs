@@ -106,31 +106,26 @@ impl Way for Inbound<'_> {
 }
 
 /// What only [`handle_any`] needs. Passed by reference, it leaves the registers to the shortcuts.
-struct Call<'a, W> {
-    registry: &'a Registry,
+struct Call<W> {
     original: Original,
     way: W,
 }
 
 /// Returns 0 if the MAD may go on, and else a negative errno.
 #[inline(always)]
-pub(crate) fn handle(
-    registry: &Registry,
+pub(crate) fn handle<'a>(
+    registry: impl Fn() -> &'a Registry,
     original: Original,
     way: impl Way,
     mad: &mut MadBytes,
 ) -> i32 {
-    let mut call = Call {
-        registry,
-        original,
-        way,
-    };
+    let mut call = Call { original, way };
     let device = original.device();
-    if let Some(slot) = registry
+    if let Some(slot) = registry()
         .slot_ready_for(device)
         .filter(|_| !settings::is_watched())
     {
-        let passed = slot.if_ready(
+        let passed = slot.if_holding(
             device,
             #[inline(always)]
             |served| call.way.shortcut(served, &mut Mad::new(mad)),
@@ -139,7 +134,7 @@ pub(crate) fn handle(
             return 0;
         }
     }
-    let status = handle_any(&mut call, mad);
+    let status = handle_any(registry(), &mut call, mad);
     // Livepatch looks for the hook itself on each stack before it lets the module go, so this must
     // not become a tail call.
     compiler_fence(Ordering::SeqCst);
@@ -148,8 +143,8 @@ pub(crate) fn handle(
 
 #[cold]
 #[inline(never)]
-fn handle_any(call: &mut Call<'_, impl Way>, mad: &mut MadBytes) -> i32 {
-    let (registry, original, way) = (call.registry, call.original, &mut call.way);
+fn handle_any(registry: &Registry, call: &mut Call<impl Way>, mad: &mut MadBytes) -> i32 {
+    let (original, way) = (call.original, &mut call.way);
     let device = original.device();
     let arrival = Arrival::of(&Mad::new(mad), way.sender());
     let (mut supply, mut out_of_memory) = (None, false);

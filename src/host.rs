@@ -8,7 +8,7 @@ use kernel::{alloc::flags::__GFP_NOWARN, prelude::*};
 
 use crate::{
     glue::{self, Master},
-    protocol::{self, EntryView, Event, Function, Host, Instant, Memory},
+    protocol::{self, EntryView, Event, Function, Host, Instant, Memory, Span},
     report, settings,
 };
 
@@ -76,8 +76,8 @@ impl Host for KernelHost {
     }
 
     #[inline(always)]
-    fn min_hold_secs(&self) -> u32 {
-        settings::min_hold_secs()
+    fn min_hold(&self) -> Span {
+        settings::min_hold()
     }
 
     #[inline(always)]

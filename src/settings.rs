@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel::prelude::*;
 
-use crate::protocol::LONGEST_HOLD_SECS;
+use crate::protocol::{Span, LONGEST_HOLD_SECS};
 
 const LARGEST_QUOTA: u32 = 1 << 24;
 
@@ -18,7 +18,7 @@ const DEBUG: u32 = 1;
 const ONE_TRACEPOINT: u32 = 2;
 
 static QUOTA: AtomicU32 = AtomicU32::new(65_536);
-static MIN_HOLD_SECS: AtomicU32 = AtomicU32::new(30);
+static MIN_HOLD: AtomicU32 = AtomicU32::new(Span::from_secs(30).0);
 static WATCHERS: AtomicU32 = AtomicU32::new(0);
 
 #[inline(always)]
@@ -27,8 +27,8 @@ pub(crate) fn quota() -> u32 {
 }
 
 #[inline(always)]
-pub(crate) fn min_hold_secs() -> u32 {
-    MIN_HOLD_SECS.load(Relaxed)
+pub(crate) fn min_hold() -> Span {
+    Span(MIN_HOLD.load(Relaxed))
 }
 
 #[inline(always)]
@@ -59,7 +59,10 @@ pub(crate) fn valid_quota(value: u32) -> Result<u32> {
 pub(crate) fn set(name: &[u8], value: u32) -> Result {
     match name {
         b"quota" => QUOTA.store(valid_quota(value)?, Relaxed),
-        b"min_hold" => MIN_HOLD_SECS.store(at_most(LONGEST_HOLD_SECS, value)?, Relaxed),
+        b"min_hold" => {
+            let hold = Span::from_secs(at_most(LONGEST_HOLD_SECS, value)?);
+            MIN_HOLD.store(hold.0, Relaxed);
+        }
         b"debug" if value != 0 => _ = WATCHERS.fetch_or(DEBUG, Relaxed),
         b"debug" => _ = WATCHERS.fetch_and(!DEBUG, Relaxed),
         _ => return Err(ENOENT),
@@ -70,7 +73,7 @@ pub(crate) fn set(name: &[u8], value: u32) -> Result {
 pub(crate) fn get(name: &[u8]) -> u32 {
     match name {
         b"quota" => quota(),
-        b"min_hold" => min_hold_secs(),
+        b"min_hold" => min_hold().secs(),
         b"debug" => debug().into(),
         _ => 0,
     }

@@ -84,7 +84,7 @@ extern "C" fn cm_pv_on_multiplex(
     slave: c_int,
     mad: &mut MadBytes,
 ) -> c_int {
-    handle(registry(), Original(device), Outbound { port, slave }, mad)
+    handle(registry, Original(device), Outbound { port, slave }, mad)
 }
 
 #[no_mangle]
@@ -94,7 +94,7 @@ extern "C" fn cm_pv_on_demux(
     slave: Option<&mut c_int>,
     mad: &mut MadBytes,
 ) -> c_int {
-    handle(registry(), Original(device), Inbound { port, slave }, mad)
+    handle(registry, Original(device), Inbound { port, slave }, mad)
 }
 
 #[no_mangle]

@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Values in page-sized chunks, with no allocation or timer of their own.
+//! Values in chunks of 16 KiB, with no allocation or timer of their own.
 //!
 //! Each chunk keeps a bound on its values' earliest deadline, so a sweep reads only the chunks
 //! that may hold something due. A deadline that moves later costs nothing.
 
 use core::mem;
 
-use super::{memory::Memory, time::Deadline};
+use super::{index::Hash, memory::Memory, time::Deadline};
 
-/// A chunk fills one allocation of this size.
-pub(super) const CHUNK_BYTES: usize = 4096;
-
+/// Every byte names a slot, so none needs a bounds check.
 const SLOT_BITS: u32 = u8::BITS;
+pub(super) const SLOTS: usize = 1 << SLOT_BITS;
+
+/// A page is what a reader takes at a time.
+const SLOTS_PER_PAGE: usize = 64;
+const PAGES_PER_CHUNK: usize = SLOTS / SLOTS_PER_PAGE;
+
+const CACHE_LINE: usize = 64;
 const FIRST_DIRECTORY_LEN: usize = 8;
 
 /// Where a value is: its chunk, then its slot.
@@ -42,10 +47,13 @@ impl Default for Handle {
     }
 }
 
-/// A slot: a value, and its successors in two chains.
+/// A slot, which is one cache line: a value, and its successors in two chains.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub(super) struct Node<T> {
     pub(super) next: [Handle; 2],
+    /// Of the value's first key.
+    pub(super) hash: Hash,
     pub(super) value: T,
 }
 
@@ -63,18 +71,23 @@ impl<T> Node<T> {
     }
 }
 
-pub(super) type Slots<T, M, const N: usize> = <M as Memory>::Block<Node<T>, N>;
-pub(super) type Directory<T, M, const N: usize> = <M as Memory>::Slice<Chunk<T, M, N>>;
+#[inline(always)]
+fn used_values<T>(nodes: &[Node<T>]) -> impl Iterator<Item = &T> {
+    nodes.iter().filter(|it| it.is_used()).map(|it| &it.value)
+}
 
-pub(super) struct Chunk<T, M: Memory, const N: usize> {
-    slots: Option<Slots<T, M, N>>,
+pub(super) type Slots<T, M> = <M as Memory>::Block<Node<T>, SLOTS>;
+pub(super) type Directory<T, M> = <M as Memory>::Slice<Chunk<T, M>>;
+
+pub(super) struct Chunk<T, M: Memory> {
+    slots: Option<Slots<T, M>>,
     /// No value here expires sooner.
     due: Deadline,
-    used: u8,
+    used: u16,
     first_vacant: u8,
 }
 
-impl<T, M: Memory, const N: usize> Default for Chunk<T, M, N> {
+impl<T, M: Memory> Default for Chunk<T, M> {
     fn default() -> Self {
         Self {
             slots: None,
@@ -111,9 +124,8 @@ impl Due<'_> {
     }
 }
 
-/// Holds `N` values to a chunk.
-pub(super) struct Arena<T, M: Memory, const N: usize> {
-    chunks: Directory<T, M, N>,
+pub(super) struct Arena<T, M: Memory> {
+    chunks: Directory<T, M>,
     len: usize,
     /// Every chunk before this one is full. Filling from the front lets the others empty.
     first_open: usize,
@@ -123,9 +135,9 @@ pub(super) struct Arena<T, M: Memory, const N: usize> {
     sweep: Option<usize>,
 }
 
-impl<T, M: Memory, const N: usize> Arena<T, M, N> {
+impl<T, M: Memory> Arena<T, M> {
     pub(super) fn new() -> Self {
-        const { assert!(N < 1 << SLOT_BITS && N * mem::size_of::<Node<T>>() <= CHUNK_BYTES) };
+        const { assert!(mem::size_of::<Node<T>>() == CACHE_LINE) };
         Self {
             chunks: Default::default(),
             len: 0,
@@ -161,19 +173,32 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         ))
     }
 
-    /// The values of one chunk, or `None` past the last.
+    /// The slots of one chunk, none if it is empty, or `None` past the last.
     #[inline(always)]
-    pub(super) fn values(&self, chunk: usize) -> Option<impl Iterator<Item = &T>> {
+    fn slots(&self, chunk: usize) -> Option<&[Node<T>]> {
         let chunk = self.chunks.get(chunk)?;
         let slots = chunk.slots.as_deref().filter(|_| chunk.used != 0);
-        let nodes = slots.map_or(&[][..], |slots| slots).iter();
-        Some(nodes.filter(|node| node.is_used()).map(|node| &node.value))
+        Some(slots.map_or(&[][..], |slots| slots))
+    }
+
+    /// The values of one chunk.
+    #[inline(always)]
+    pub(super) fn values(&self, chunk: usize) -> impl Iterator<Item = &T> {
+        used_values(self.slots(chunk).unwrap_or_default())
+    }
+
+    /// The values of one page, or `None` past the last.
+    pub(super) fn page(&self, page: usize) -> Option<impl Iterator<Item = &T>> {
+        let mut pages = self.slots(page / PAGES_PER_CHUNK)?.chunks(SLOTS_PER_PAGE);
+        Some(used_values(
+            pages.nth(page % PAGES_PER_CHUNK).unwrap_or_default(),
+        ))
     }
 
     /// Finds the chunk that the next value goes in.
     pub(super) fn find_room(&mut self) -> Result<(), Lack> {
         while let Some(chunk) = self.chunks.get(self.first_open) {
-            if usize::from(chunk.used) < N {
+            if usize::from(chunk.used) < SLOTS {
                 return chunk.slots.as_ref().map(drop).ok_or(Lack::Chunk);
             }
             self.first_open += 1;
@@ -189,6 +214,9 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         make: impl FnOnce(Due<'_>) -> Option<Node<T>>,
     ) -> Option<Handle> {
         let open = self.chunks.get_mut(self.first_open)?;
+        if usize::from(open.used) == SLOTS {
+            return None;
+        }
         let handle = Handle::new(self.first_open, open.first_vacant.into());
         let slot = open
             .slots
@@ -296,23 +324,24 @@ impl<T, M: Memory, const N: usize> Arena<T, M, N> {
         self.len == 0 && self.due == Deadline::NEVER && !self.chunks.is_empty()
     }
 
-    pub(super) fn allocate_chunk(blank: T) -> Option<Slots<T, M, N>>
+    pub(super) fn allocate_chunk(blank: T) -> Option<Slots<T, M>>
     where
         T: Copy,
     {
         M::block(|slot| Node {
-            next: Node::<T>::vacant_links(slot as u8 + 1),
+            next: Node::<T>::vacant_links((slot + 1) as u8),
+            hash: Hash::default(),
             value: blank,
         })
     }
 
-    pub(super) fn install_chunk(&mut self, slots: Slots<T, M, N>) {
+    pub(super) fn install_chunk(&mut self, slots: Slots<T, M>) {
         if let Some(chunk @ Chunk { slots: None, .. }) = self.chunks.get_mut(self.first_open) {
             chunk.slots = Some(slots);
         }
     }
 
-    pub(super) fn install_directory(&mut self, mut chunks: Directory<T, M, N>) {
+    pub(super) fn install_directory(&mut self, mut chunks: Directory<T, M>) {
         if chunks.len() > self.chunks.len() {
             for (new, old) in chunks.iter_mut().zip(self.chunks.iter_mut()) {
                 mem::swap(new, old);

@@ -55,7 +55,7 @@ impl Queues {
     #[inline(always)]
     pub(super) fn push<M: Memory>(&mut self, entries: &mut Entries<M>, class: Class, new: Handle) {
         let queue = &mut self.by_class[class.0];
-        match entries.get_mut(core::mem::replace(&mut queue.newest, new)) {
+        match entries.linked_mut(core::mem::replace(&mut queue.newest, new)) {
             Some(older) => older.links.newer = new,
             None => queue.oldest = new,
         }
@@ -70,11 +70,11 @@ impl Queues {
         Links { older, newer }: Links,
     ) {
         let queue = &mut self.by_class[class.0];
-        match entries.get_mut(older) {
+        match entries.linked_mut(older) {
             Some(entry) => entry.links.newer = newer,
             None => queue.oldest = newer,
         }
-        match entries.get_mut(newer) {
+        match entries.linked_mut(newer) {
             Some(entry) => entry.links.older = older,
             None => queue.newest = older,
         }

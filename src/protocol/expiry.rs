@@ -3,18 +3,16 @@
 //! Freeing what is past its deadline or its function's reset, a batch at a time.
 
 use super::{
-    arena::Handle,
+    arena::{Handle, SLOTS},
     entry::Entry,
     eviction::Queues,
-    id_map::ENTRIES_PER_CHUNK,
     memory::Memory,
-    requests::REQUESTS_PER_CHUNK,
     time::{Deadline, Span},
     FreeReason, Function, Host, IdMap, Instant,
 };
 
 /// The chunks that one call visits, which bounds how long it holds up the handlers.
-const CHUNKS_PER_BATCH: usize = 32;
+const CHUNKS_PER_BATCH: usize = 8;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
@@ -50,7 +48,7 @@ impl<M: Memory> IdMap<M> {
 
     /// The earliest deadline in a chunk of entries.
     fn earliest(&self, chunk: usize) -> Deadline {
-        let entries = self.entries.arena.values(chunk).into_iter().flatten();
+        let entries = self.entries.arena.values(chunk);
         entries.fold(Deadline::NEVER, |earliest, entry| {
             earliest.min(entry.deadline)
         })
@@ -59,33 +57,21 @@ impl<M: Memory> IdMap<M> {
     fn sweep_entries(&mut self, host: &mut impl Host, chunk: usize, now: Instant) {
         let is_marked = self.entries.arena.is_marked(chunk);
         // Entries that came together mostly go together.
-        let first = self
-            .entries
-            .arena
-            .values(chunk)
-            .and_then(|mut it| it.next());
+        let first = self.entries.arena.values(chunk).next();
         if first.is_some_and(|entry| entry.deadline <= now.tick())
             && !is_marked
             && !host.is_watching()
         {
-            self.sweep_usual(chunk, now);
+            self.expire_usual(chunk, now);
         }
         let mut due = self.earliest(chunk);
         if is_marked || due <= now.tick() {
-            for slot in 0..ENTRIES_PER_CHUNK {
+            for slot in 0..SLOTS {
                 self.visit(host, Handle::new(chunk, slot), now.tick());
             }
             due = self.earliest(chunk);
         }
         self.entries.arena.swept(chunk, due);
-    }
-
-    #[inline(never)]
-    fn sweep_usual(&mut self, chunk: usize, now: Instant) {
-        // From the back, where the newer entries are, which are nearer their chains' heads.
-        for slot in (0..ENTRIES_PER_CHUNK).rev() {
-            self.expire_usual(Handle::new(chunk, slot), now);
-        }
     }
 
     fn visit(&mut self, host: &mut impl Host, handle: Handle, now: Deadline) {
@@ -105,7 +91,7 @@ impl<M: Memory> IdMap<M> {
 
     fn sweep_requests(&mut self, chunk: usize, now: Instant) {
         let mut due = Deadline::NEVER;
-        for handle in (0..REQUESTS_PER_CHUNK).map(|slot| Handle::new(chunk, slot)) {
+        for handle in (0..SLOTS).map(|slot| Handle::new(chunk, slot)) {
             let Some(request) = self.requests.table.get(handle) else {
                 continue;
             };

@@ -95,6 +95,6 @@ impl<M: Memory> IdMap<M> {
     /// One page of the InfiniBand REQs that a timeout REJ may still follow, each as its function
     /// and its sender's id, or `None` past the last.
     pub fn request_page(&self, page: usize) -> Option<impl Iterator<Item = (Function, u32)> + '_> {
-        self.requests.chunk(&self.accounts, page)
+        self.requests.page(&self.accounts, page)
     }
 }

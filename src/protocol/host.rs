@@ -2,7 +2,7 @@
 
 //! What the core asks of its surroundings, and what it answers.
 
-use super::{EntryView, Function, Instant, Shortage, State};
+use super::{EntryView, Function, Instant, Shortage, Span, State};
 
 /// The surroundings of one call into the map.
 pub trait Host {
@@ -12,8 +12,8 @@ pub trait Host {
     /// The entries that a function may hold, unless it has a quota of its own.
     fn quota(&self) -> u32;
 
-    /// The least time, in seconds, that an entry is kept after a message.
-    fn min_hold_secs(&self) -> u32;
+    /// The least time that an entry is kept after a message, up to the longest hold.
+    fn min_hold(&self) -> Span;
 
     /// The function that owns a non-zero GUID on the MAD's port.
     fn function_of(&self, guid: u64) -> Option<Function>;

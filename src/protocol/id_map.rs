@@ -11,13 +11,12 @@ use super::{
     memory::Memory,
     requests::Requests,
     stats::{Population, Tally},
-    table::{per_chunk, Need, Table},
+    table::{Need, Table},
     wire_ids::WireIds,
     DropReason, EntryView, Event, FreeReason, Function, Host, State, Stats, Verdict,
 };
 
-pub(super) const ENTRIES_PER_CHUNK: usize = per_chunk::<Entry>();
-pub(super) type Entries<M> = Table<Entry, M, ENTRIES_PER_CHUNK>;
+pub(super) type Entries<M> = Table<Entry, M>;
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +57,7 @@ impl<M: Memory> IdMap<M> {
     /// The device's figures, with the MADs that named no function.
     pub fn stats(&self) -> Stats {
         let mut sum = Stats {
-            peak: self.population.peak,
+            peak: self.population.peak(),
             ..Stats::default()
         };
         for account in self.accounts.iter() {
@@ -75,7 +74,7 @@ impl<M: Memory> IdMap<M> {
     /// One short page of the live entries, or `None` past the last. Entries never move, so a
     /// reader may unlock between pages and still sees once each entry that stays.
     pub fn entry_page(&self, page: usize) -> Option<impl Iterator<Item = EntryView> + '_> {
-        let entries = self.entries.arena.values(page)?;
+        let entries = self.entries.arena.page(page)?;
         let live = entries.filter(|entry| self.accounts.is_current(entry.owner));
         Some(live.map(Entry::view))
     }

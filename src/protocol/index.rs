@@ -7,15 +7,22 @@
 
 use super::{arena::Handle, memory::Memory};
 
-const SHARDS: usize = 128;
-const FIRST_SHARD_LEN: usize = 64;
+const SHARDS: usize = 64;
+const FIRST_SHARD_LEN: usize = 128;
+
+/// A shard doubles when it has this many buckets or fewer. At seven for eight values, two indexes
+/// that have just doubled take 14 bytes a value.
+#[inline(always)]
+fn too_few_buckets(values: usize) -> usize {
+    values.wrapping_mul(7) / (8 * SHARDS)
+}
 
 /// What a value is looked up by.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Key(pub(super) u64, pub(super) u64);
 
-#[derive(Clone, Copy)]
-pub(super) struct Hash(u64);
+#[derive(Clone, Copy, Default)]
+pub(super) struct Hash(u32);
 
 impl Hash {
     pub(super) fn shard(self) -> u8 {
@@ -39,7 +46,7 @@ pub(super) struct Hasher {
 impl Hasher {
     pub(super) fn new(secret: [u64; 3]) -> Self {
         let mut hasher = Self { secret, slope: 0 };
-        hasher.slope = (1 << 32) | (hasher.mix(Key(0, u64::MAX)).0 >> 36);
+        hasher.slope = (1 << 32) | u64::from(hasher.mix(Key(0, u64::MAX)).0 >> 4);
         hasher
     }
 
@@ -50,14 +57,14 @@ impl Hasher {
             product as u64 ^ (product >> 64) as u64
         }
         let [first, second, third] = self.secret;
-        Hash(fold(fold(key.0 ^ first, key.1 ^ second), third))
+        Hash(fold(fold(key.0 ^ first, key.1 ^ second), third) as u32)
     }
 
     /// For 32-bit keys that come from a counter. Consecutive ones never collide, and where those
     /// a table's length apart fall is secret, so a guest cannot pick which of its ids to keep.
     #[inline(always)]
     pub(super) fn stretch(&self, key: Key) -> Hash {
-        Hash(key.0.wrapping_mul(self.slope) >> 32)
+        Hash((key.0.wrapping_mul(self.slope) >> 32) as u32)
     }
 }
 
@@ -92,7 +99,7 @@ impl<M: Memory> Index<M> {
     #[inline(always)]
     pub(super) fn head_with_room(&mut self, hash: Hash, values: usize) -> Option<&mut Handle> {
         let buckets = self.shard(hash.shard());
-        if values / SHARDS >= buckets.len() {
+        if buckets.len() <= too_few_buckets(values) {
             return None;
         }
         chain(buckets, hash)
@@ -100,7 +107,7 @@ impl<M: Memory> Index<M> {
 
     /// The base-2 logarithm of a shard's length in a table of more than `values`.
     pub(super) fn order_for(values: usize) -> u8 {
-        (values / SHARDS + 1)
+        (too_few_buckets(values) + 1)
             .max(FIRST_SHARD_LEN)
             .next_power_of_two()
             .trailing_zeros() as u8

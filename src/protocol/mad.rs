@@ -138,12 +138,15 @@ impl<'a> Mad<'a> {
 
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        Message::ALL.into_iter().find(|&message| self.is(message))
+        let attribute = self.attribute_if_sent()?;
+        Message::ALL.into_iter().find(|&it| it as u8 == attribute)
     }
 
+    /// The attribute id, if it fits a byte and the header is that of a CM Send.
     #[inline(always)]
-    pub(super) fn is(&self, message: Message) -> bool {
-        self.field::<0, 4>() == CM_SEND && self.field::<ATTRIBUTE, 2>() == [0, message as u8]
+    pub(super) fn attribute_if_sent(&self) -> Option<u8> {
+        let (high, low) = (self.0[ATTRIBUTE], self.0[ATTRIBUTE + 1]);
+        (self.field::<0, 4>() == CM_SEND && high == 0).then_some(low)
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.

@@ -39,5 +39,5 @@ pub use id_map::{IdMap, Seed};
 pub use mad::{Mad, Message};
 pub use memory::{Memory, Shortage};
 pub use stats::Stats;
-pub use time::Instant;
+pub use time::{Instant, Span};
 pub use timing::LONGEST_HOLD_SECS;

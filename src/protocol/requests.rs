@@ -15,7 +15,7 @@ use super::{
     mad::{Opaque, UNKNOWN},
     memory::Memory,
     stats::Tally,
-    table::{per_chunk, By, Keyed, Need, Table},
+    table::{By, Keyed, Need, Table},
     time::Deadline,
     timing::Timing,
     transitions::{Moment, Origin},
@@ -30,7 +30,7 @@ const BY_SENDER: By = By::First;
 const BY_TRANSACTION: By = By::Second;
 
 /// Records that all functions share. With the reserves and indexes they fit in 16 MiB.
-const SHARED: usize = 200_000;
+const SHARED: usize = 190_000;
 /// Records that a function can always have.
 const RESERVED: usize = 256;
 
@@ -148,8 +148,7 @@ impl Request {
     }
 }
 
-pub(super) const REQUESTS_PER_CHUNK: usize = per_chunk::<Request>();
-pub(super) type RequestTable<M> = Table<Request, M, REQUESTS_PER_CHUNK>;
+pub(super) type RequestTable<M> = Table<Request, M>;
 
 pub(super) struct Requests<M: Memory> {
     pub(super) table: RequestTable<M>,
@@ -210,7 +209,7 @@ impl<M: Memory> Requests<M> {
         if new.has_second_key() {
             if let Some((handle, _)) = self.table.look_up(BY_TRANSACTION, new.key(BY_TRANSACTION)) {
                 self.table
-                    .rekey(BY_TRANSACTION, handle, |old| old.kind = Kind::Superseded)?;
+                    .rekey(handle, |old| old.kind = Kind::Superseded)?;
             }
         }
         self.table.insert(new, new.deadline)?;
@@ -297,13 +296,13 @@ impl<M: Memory> Requests<M> {
         }
     }
 
-    /// The function and the sender's id of each InfiniBand record in one chunk.
-    pub(super) fn chunk<'a>(
+    /// The function and the sender's id of each InfiniBand record in one page.
+    pub(super) fn page<'a>(
         &'a self,
         accounts: &'a Accounts<M>,
         number: usize,
     ) -> Option<impl Iterator<Item = (Function, u32)> + 'a> {
-        let requests = self.table.arena.values(number)?;
+        let requests = self.table.arena.page(number)?;
         Some(requests.filter_map(|request| {
             let function = request.owner.known_function()?;
             let current = request.is_current(accounts);

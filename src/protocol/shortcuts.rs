@@ -7,7 +7,7 @@
 //! caller has nothing to follow up.
 
 use super::{
-    arena::{Due, Handle},
+    arena::{Due, Handle, SLOTS},
     entry::{Ending, Entry, Links, Role, BY_PV_CM_ID, BY_SL_CM_ID},
     eviction::Class,
     function::Account,
@@ -17,9 +17,15 @@ use super::{
     stats::Tally,
     time::Deadline,
     transitions::{Moment, Origin},
-    wire_ids::WireIds,
+    wire_ids::{Released, WireIds},
     FreeReason, Function, Host, IdMap, Instant, Link, Mad, Message, State,
 };
+
+const REQ: u8 = Message::Req as u8;
+const REP: u8 = Message::Rep as u8;
+const RTU: u8 = Message::Rtu as u8;
+const DREQ: u8 = Message::Dreq as u8;
+const DREP: u8 = Message::Drep as u8;
 
 impl<M: Memory> IdMap<M> {
     /// Passes a usual MAD as [`Self::multiplex`] would, or returns `None`.
@@ -31,18 +37,13 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad<'_>,
     ) -> Option<()> {
         let function = Function::new(slave)?;
-        if mad.is(Message::Req) {
-            self.send_req(host, function, mad)
-        } else if mad.is(Message::Rep) {
-            self.send_rep(host, function, mad)
-        } else if mad.is(Message::Rtu) {
-            self.send_usual(host, function, Message::Rtu, mad)
-        } else if mad.is(Message::Dreq) {
-            self.send_usual(host, function, Message::Dreq, mad)
-        } else if mad.is(Message::Drep) {
-            self.send_usual(host, function, Message::Drep, mad)
-        } else {
-            None
+        match mad.attribute_if_sent()? {
+            REQ => self.send_req(host, function, mad),
+            REP => self.send_rep(host, function, mad),
+            RTU => self.send_usual(host, function, Message::Rtu, mad),
+            DREQ => self.send_usual(host, function, Message::Dreq, mad),
+            DREP => self.send_usual(host, function, Message::Drep, mad),
+            _ => None,
         }
     }
 
@@ -54,18 +55,13 @@ impl<M: Memory> IdMap<M> {
         link: Link,
         mad: &mut Mad<'_>,
     ) -> Option<Option<Function>> {
-        if mad.is(Message::Req) {
-            self.receive_new_req(host, link, mad)
-        } else if mad.is(Message::Rep) {
-            self.receive_usual(host, Message::Rep, mad).map(Some)
-        } else if mad.is(Message::Rtu) {
-            self.receive_usual(host, Message::Rtu, mad).map(Some)
-        } else if mad.is(Message::Dreq) {
-            self.receive_usual(host, Message::Dreq, mad).map(Some)
-        } else if mad.is(Message::Drep) {
-            self.receive_usual(host, Message::Drep, mad).map(Some)
-        } else {
-            None
+        match mad.attribute_if_sent()? {
+            REQ => self.receive_new_req(host, link, mad),
+            REP => self.receive_usual(host, Message::Rep, mad).map(Some),
+            RTU => self.receive_usual(host, Message::Rtu, mad).map(Some),
+            DREQ => self.receive_usual(host, Message::Dreq, mad).map(Some),
+            DREP => self.receive_usual(host, Message::Drep, mad).map(Some),
+            _ => None,
         }
     }
 
@@ -204,10 +200,27 @@ impl<M: Memory> IdMap<M> {
         Some(function)
     }
 
-    /// Frees an entry as [`Self::free`] would, if it is due and was disconnected. It must not be
-    /// left over from a reset.
+    /// Frees, as [`Self::free`] would, the entries of a chunk that are due and were disconnected.
+    /// None may be left over from a reset.
+    #[inline(never)]
+    pub(super) fn expire_usual(&mut self, chunk: usize, now: Instant) {
+        let before = self.entries.arena.len();
+        let mut released = Released::default();
+        // From the back, where the newer entries are, which are nearer their chains' heads.
+        for slot in (0..SLOTS).rev() {
+            let freed = self.free_if_disconnected(Handle::new(chunk, slot), now);
+            if let Some(pv_cm_id) = freed.filter(|&id| !released.contains(id)) {
+                self.wire_ids.release(pv_cm_id, now);
+                released = Released::with(pv_cm_id);
+            }
+        }
+        let freed = before.wrapping_sub(self.entries.arena.len());
+        self.population.shrink(freed as u32);
+    }
+
+    /// Returns the wire id, which the caller must release.
     #[inline(always)]
-    pub(super) fn expire_usual(&mut self, handle: Handle, now: Instant) -> Option<()> {
+    fn free_if_disconnected(&mut self, handle: Handle, now: Instant) -> Option<u32> {
         let entry = self.entries.remove_if(handle, |entry| {
             entry.deadline <= now.tick()
                 && entry.ending == Ending::Disconnected
@@ -221,9 +234,7 @@ impl<M: Memory> IdMap<M> {
         account
             .evictable
             .remove(&mut self.entries, Class::CLOSING, entry.links);
-        self.population.shrink(1);
-        self.wire_ids.release(entry.pv_cm_id, now);
-        Some(())
+        Some(entry.pv_cm_id)
     }
 }
 

@@ -84,21 +84,23 @@ impl Stats {
 #[derive(Default)]
 pub(super) struct Population {
     live: u32,
-    pub(super) peak: u32,
+    /// The most that were live before one was freed.
+    past_peak: u32,
 }
 
 impl Population {
     #[inline(always)]
     pub(super) fn grow(&mut self) {
         self.live.up();
-        if self.live > self.peak {
-            self.peak = self.live;
-        }
     }
 
-    #[inline(always)]
     pub(super) fn shrink(&mut self, entries: u32) {
+        self.past_peak = self.peak();
         self.live = self.live.wrapping_sub(entries);
+    }
+
+    pub(super) fn peak(&self) -> u32 {
+        self.past_peak.max(self.live)
     }
 }
 

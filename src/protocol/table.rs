@@ -5,7 +5,7 @@
 use core::mem;
 
 use super::{
-    arena::{Arena, Directory, Due, Handle, Lack, Node, Slots, CHUNK_BYTES},
+    arena::{Arena, Directory, Due, Handle, Lack, Node, Slots},
     index::{chain, Buckets, Hash, Hasher, Index, Key},
     memory::{Grows, Memory},
     time::Deadline,
@@ -35,11 +35,6 @@ pub(super) trait Keyed: Copy {
     }
 }
 
-/// How many values of type `T` fill a chunk.
-pub(super) const fn per_chunk<T>() -> usize {
-    CHUNK_BYTES / mem::size_of::<Node<T>>()
-}
-
 /// What a table lacks for one more value. Lengths are powers of two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
@@ -49,33 +44,33 @@ pub(super) enum Need {
 }
 
 /// The memory that meets a [`Need`].
-pub(super) enum Part<T, M: Memory, const N: usize> {
-    Chunk(Slots<T, M, N>),
-    Directory(Directory<T, M, N>),
+pub(super) enum Part<T, M: Memory> {
+    Chunk(Slots<T, M>),
+    Directory(Directory<T, M>),
     Buckets(By, u8, Buckets<M>),
 }
 
-impl<T: Keyed, M: Memory, const N: usize> Part<T, M, N> {
+impl<T: Keyed, M: Memory> Part<T, M> {
     pub(super) fn allocate(need: Need) -> Option<Self> {
         Some(match need {
-            Need::Chunk => Self::Chunk(Arena::<T, M, N>::allocate_chunk(T::BLANK)?),
+            Need::Chunk => Self::Chunk(Arena::<T, M>::allocate_chunk(T::BLANK)?),
             Need::Directory { order } => Self::Directory(M::slice(1 << order)?),
             Need::Buckets { by, shard, order } => Self::Buckets(by, shard, M::slice(1 << order)?),
         })
     }
 }
 
-pub(super) struct Table<T, M: Memory, const N: usize> {
-    pub(super) arena: Arena<T, M, N>,
+pub(super) struct Table<T, M: Memory> {
+    pub(super) arena: Arena<T, M>,
     indexes: [Index<M>; 2],
     hasher: Hasher,
 }
 
-impl<T, M: Memory, const N: usize> Grows for Table<T, M, N> {
-    type Part = Part<T, M, N>;
+impl<T, M: Memory> Grows for Table<T, M> {
+    type Part = Part<T, M>;
 }
 
-impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
+impl<T: Keyed, M: Memory> Table<T, M> {
     pub(super) fn new(hasher: Hasher) -> Option<Self> {
         Some(Self {
             arena: Arena::new(),
@@ -97,6 +92,12 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         node.is_used().then_some(&mut node.value)
     }
 
+    /// As [`Self::get_mut`], for a link that is either none or to a live value.
+    #[inline(always)]
+    pub(super) fn linked_mut(&mut self, link: Handle) -> Option<&mut T> {
+        self.arena.node_mut(link).map(|node| &mut node.value)
+    }
+
     #[inline(always)]
     fn hash(hasher: &Hasher, by: By, key: Key) -> Hash {
         if T::COUNTED == Some(by) {
@@ -107,12 +108,20 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     }
 
     #[inline(always)]
+    fn hash_of(hasher: &Hasher, by: By, node: &Node<T>) -> Hash {
+        match by {
+            By::First => node.hash,
+            By::Second => Self::hash(hasher, by, node.value.key(by)),
+        }
+    }
+
+    #[inline(always)]
     fn head(&self, by: By, key: Key) -> Option<Handle> {
         self.indexes[by as usize].head(Self::hash(&self.hasher, by, key))
     }
 
     #[inline(always)]
-    fn search(arena: &Arena<T, M, N>, by: By, key: Key, head: Handle) -> Option<(Handle, &T)> {
+    fn search(arena: &Arena<T, M>, by: By, key: Key, head: Handle) -> Option<(Handle, &T)> {
         let mut handle = head;
         loop {
             let node = arena.node(handle)?;
@@ -155,10 +164,11 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         make: impl FnOnce(Due<'_>) -> Option<T>,
     ) -> Option<Handle> {
         let [first, second] = &mut self.indexes;
-        let first = Self::head_for_new(&self.hasher, &self.arena, first, By::First, keys.0)?;
+        let (hash, first) =
+            Self::head_for_new(&self.hasher, &self.arena, first, By::First, keys.0)?;
         let mut unlisted = Handle::NONE;
         let second = match keys.1 {
-            Some(key) => Self::head_for_new(&self.hasher, &self.arena, second, By::Second, key)?,
+            Some(key) => Self::head_for_new(&self.hasher, &self.arena, second, By::Second, key)?.1,
             None => &mut unlisted,
         };
         let handle = self.arena.insert(
@@ -166,7 +176,7 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
             |due| {
                 let value = make(due)?;
                 let next = [*first, *second];
-                Some(Node { next, value })
+                Some(Node { next, hash, value })
             },
         )?;
         (*first, *second) = (handle, handle);
@@ -176,15 +186,16 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     #[inline(always)]
     fn head_for_new<'a>(
         hasher: &Hasher,
-        arena: &Arena<T, M, N>,
+        arena: &Arena<T, M>,
         index: &'a mut Index<M>,
         by: By,
         key: Key,
-    ) -> Option<&'a mut Handle> {
-        let head = index.head_with_room(Self::hash(hasher, by, key), arena.len())?;
+    ) -> Option<(Hash, &'a mut Handle)> {
+        let hash = Self::hash(hasher, by, key);
+        let head = index.head_with_room(hash, arena.len())?;
         Self::search(arena, by, key, *head)
             .is_none()
-            .then_some(head)
+            .then_some((hash, head))
     }
 
     /// Adds a value whose keys are new, or changes nothing.
@@ -223,41 +234,40 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
     /// allocates nothing.
     #[inline(always)]
     pub(super) fn remove_if(&mut self, handle: Handle, test: impl FnOnce(&T) -> bool) -> Option<T> {
-        let Node { next, value } = self.arena.remove_if(handle, test)?;
-        self.unlink(By::First, value.key(By::First), handle, next[0]);
-        if value.has_second_key() {
-            self.unlink(By::Second, value.key(By::Second), handle, next[1]);
+        let node = self.arena.remove_if(handle, test)?;
+        self.unlink(By::First, handle, &node);
+        if node.value.has_second_key() {
+            self.unlink(By::Second, handle, &node);
         }
-        Some(value)
+        Some(node.value)
     }
 
     #[inline(always)]
-    fn unlink(&mut self, by: By, key: Key, handle: Handle, next: Handle) -> Option<()> {
-        let hash = Self::hash(&self.hasher, by, key);
+    fn unlink(&mut self, by: By, handle: Handle, node: &Node<T>) -> Option<()> {
+        let hash = Self::hash_of(&self.hasher, by, node);
         let mut link = chain(self.indexes[by as usize].shard(hash.shard()), hash)?;
         while *link != handle {
             let previous = *link;
             link = &mut self.arena.node_mut(previous)?.next[by as usize];
         }
-        *link = next;
+        *link = node.next[by as usize];
         Some(())
     }
 
-    /// Lets `change` alter one key of a value, to one that no other has, or changes nothing.
+    /// Lets `change` alter a value's second key, to one that no other has, or changes nothing.
     #[cold]
     pub(super) fn rekey(
         &mut self,
-        by: By,
         handle: Handle,
         change: impl FnOnce(&mut T),
     ) -> Result<(), Need> {
-        let Some(node) = self.arena.node(handle) else {
+        let Some(&old) = self.arena.node(handle) else {
             return Ok(());
         };
-        let (mut value, old_key, next) = (node.value, node.value.key(by), node.next[by as usize]);
+        let (by, mut value) = (By::Second, old.value);
         change(&mut value);
         self.head_with_room(by, &value)?;
-        self.unlink(by, old_key, handle, next);
+        self.unlink(by, handle, &old);
         let next = mem::replace(self.head_with_room(by, &value)?, handle);
         if let Some(node) = self.arena.node_mut(handle) {
             (node.value, node.next[by as usize]) = (value, next);
@@ -265,7 +275,7 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         Ok(())
     }
 
-    pub(super) fn install(&mut self, part: Part<T, M, N>) {
+    pub(super) fn install(&mut self, part: Part<T, M>) {
         match part {
             Part::Chunk(slots) => self.arena.install_chunk(slots),
             Part::Directory(chunks) => self.arena.install_directory(chunks),
@@ -283,7 +293,7 @@ impl<T: Keyed, M: Memory, const N: usize> Table<T, M, N> {
         let (hasher, new) = (self.hasher, &mut *buckets);
         for mut handle in shard.iter().copied() {
             while let Some(node) = self.arena.node_mut(handle) {
-                let hash = Self::hash(&hasher, by, node.value.key(by));
+                let hash = Self::hash_of(&hasher, by, node);
                 let Some(head) = chain(new, hash) else { break };
                 handle = mem::replace(&mut node.next[by as usize], mem::replace(head, handle));
             }

@@ -40,7 +40,7 @@ impl Instant {
 
 /// A length of time in units of about 34 ms, so that the longest hold fits in 16 bits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Span(pub(super) u32);
+pub struct Span(pub u32);
 
 impl Span {
     const SHIFT: u32 = 25;
@@ -51,9 +51,14 @@ impl Span {
         Self(((nanos >> Self::SHIFT) as u32).wrapping_add(1))
     }
 
-    #[inline(always)]
-    pub(super) const fn from_secs(secs: u32) -> Self {
+    /// The shortest that is longer than `secs`.
+    pub const fn from_secs(secs: u32) -> Self {
         Self::covering(secs as u64 * NANOS_PER_SEC)
+    }
+
+    /// Its whole seconds.
+    pub const fn secs(self) -> u32 {
+        (self.nanos() / NANOS_PER_SEC) as u32
     }
 
     pub(super) const fn nanos(self) -> u64 {

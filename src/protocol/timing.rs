@@ -38,11 +38,24 @@ const fn interval(timeout: u8, ack: u8) -> u16 {
     SPANS[timeout as usize % 32].saturating_add(SPANS[ack as usize % 32])
 }
 
+/// How long a message is resent, as a [`Span`].
+#[inline(always)]
+const fn window(interval: u16, retries: u8) -> u16 {
+    let units = (retries as u32 + 1) * interval as u32 + MARGIN.0;
+    if units < LONGEST_HOLD.0 {
+        units as u16
+    } else {
+        LONGEST_HOLD.0 as u16
+    }
+}
+
 /// The timeouts of one connection.
 #[derive(Clone, Copy)]
 pub(super) struct Timing {
     /// By the longer of the two response timeouts.
     interval: u16,
+    /// By that interval.
+    window: u16,
     /// The exponent of the local response timeout, which spaces the REPs.
     reply: u8,
     /// The exponent of the ACK timeout, which bounds a round trip.
@@ -58,8 +71,10 @@ impl Timing {
 
     #[inline(always)]
     pub(super) const fn new(remote: u8, local: u8, ack: u8, retries: u8) -> Self {
+        let interval = interval(if remote > local { remote } else { local }, ack);
         Self {
-            interval: interval(if remote > local { remote } else { local }, ack),
+            interval,
+            window: window(interval, retries),
             reply: local,
             ack,
             retries,
@@ -81,11 +96,12 @@ impl Timing {
     #[inline(always)]
     pub(super) fn window(&self, min_hold: Span) -> Span {
         let units = match self.service {
-            0 => self.interval,
-            service => self.interval.max(interval(service, self.ack)),
+            0 => self.window,
+            service => self
+                .window
+                .max(window(interval(service, self.ack), self.retries)),
         };
-        let resending = (u32::from(self.retries) + 1) * u32::from(units);
-        Span(resending + MARGIN.0).max(min_hold).min(LONGEST_HOLD)
+        Span(units.into()).max(min_hold)
     }
 
     /// How long stragglers may follow a connection's last message.

@@ -25,7 +25,7 @@ impl Moment {
     pub(super) fn of(host: &impl Host) -> Self {
         Self {
             now: host.now(),
-            min_hold: Span::from_secs(host.min_hold_secs()),
+            min_hold: host.min_hold(),
         }
     }
 

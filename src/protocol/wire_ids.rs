@@ -28,6 +28,27 @@ struct Recent {
     until: Deadline,
 }
 
+/// The ids that one release stands for: those before it in its region.
+#[derive(Default)]
+pub(super) struct Released {
+    first: u32,
+    count: u32,
+}
+
+impl Released {
+    #[inline(always)]
+    pub(super) fn with(id: u32) -> Self {
+        let count = id % (1 << REGION_SHIFT);
+        let first = id - count;
+        Self { first, count }
+    }
+
+    #[inline(always)]
+    pub(super) fn contains(&self, id: u32) -> bool {
+        id.wrapping_sub(self.first) < self.count
+    }
+}
+
 pub(super) struct WireIds {
     next: u32,
     recent: [Recent; REGIONS],
@@ -83,7 +104,7 @@ impl WireIds {
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
         if let Some(recent) = self.recent.get_mut(region(id)) {

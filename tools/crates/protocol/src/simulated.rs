@@ -3,7 +3,8 @@
 //! What the kernel layer does for the core, with a clock that the caller moves.
 
 use crate::{
-    EntryView, Event, Function, Host, IdMap, Instant, Link, Mad, Memory, Seed, Shortage, Verdict,
+    EntryView, Event, Function, Host, IdMap, Instant, Link, Mad, Memory, Seed, Shortage, Span,
+    Verdict,
 };
 
 /// The process's allocator.
@@ -56,8 +57,8 @@ impl Host for SimulatedHost {
         self.quota
     }
 
-    fn min_hold_secs(&self) -> u32 {
-        self.min_hold_secs
+    fn min_hold(&self) -> Span {
+        Span::from_secs(self.min_hold_secs)
     }
 
     fn function_of(&self, guid: u64) -> Option<Function> {

@@ -8,7 +8,7 @@ use protocol::{DropReason, IdMap, State, Verdict};
 use scenario::mad::{Field, Mad, Message};
 
 /// Enough for both tables to outgrow their first directory.
-const CONNECTIONS: u32 = 700;
+const CONNECTIONS: u32 = 2100;
 
 /// Runs `work` with its first allocation failing, then its second, and so on.
 fn with_each_failure(work: impl Fn()) -> usize {
@@ -49,7 +49,8 @@ fn at_each_point_of_filling_it() {
         assert_eq!(stats.entries, CONNECTIONS);
         assert_eq!(rig.device.map.request_count(), 0);
     });
-    assert!(points > 500, "only {points} allocations");
+    // The 64 shards of each of four indexes, and nine chunks and two directories of each table.
+    assert_eq!(points, 4 * 64 + 2 * (9 + 2));
 }
 
 /// Two peers share each id, so that records use both of their indexes.
