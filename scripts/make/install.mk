@@ -51,7 +51,7 @@ install-command: $(COMMAND)
 	@$(COMMAND) completion bash | $(INSTALL_STDIN) "$(INSTALLED_BASH)"
 	@$(COMMAND) completion fish | $(INSTALL_STDIN) "$(INSTALLED_FISH)"
 	@$(COMMAND) completion zsh | $(INSTALL_STDIN) "$(INSTALLED_ZSH)"
-	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst
+	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst Documentation/*.svg
 	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
 
 uninstall: ## Unload the module, and remove what 'make install' installed
@@ -62,7 +62,7 @@ uninstall: ## Unload the module, and remove what 'make install' installed
 		$(if $(DESTDIR),,depmod "$$(basename "$${module%/updates/*}")";) \
 	done
 	@rm -fv "$(INSTALLED_COMMAND)" "$(INSTALLED_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_FISH)" "$(INSTALLED_ZSH)"
-	@for page in Documentation/*.rst Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
+	@for page in Documentation/*.rst Documentation/*.svg Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
 	@for directory in ABI/testing ABI ""; do rmdir "$(DESTDIR)$(DOCDIR)/$$directory" 2>/dev/null || true; done
 
 deb: sysroot-command ## Build the DKMS package and the command's, into build/

@@ -7,12 +7,12 @@ set multiplot layout 1,2
 set logscale x
 set xrange [3200:1280000]
 set yrange [0:*]
-set offsets 0, 0, graph 0.25, 0
+set offsets 0, 0, graph 0.1, 0
 set xtics ("6,400" 6400, "64,000" 64000, "640,000" 640000) nomirror
 set ytics nomirror
 set border 3
 set grid ytics
-set key top center horizontal
+set key at graph 0.95, graph 0.68 right
 set xlabel "connections"
 
 do for [panel in "2 4"] {

@@ -83,6 +83,7 @@ impl Message {
     ///
     /// A REQ and the attributes without ids get `Local` and `Remote` where the others have them,
     /// since those are the bytes that a careless reader takes for ids.
+    #[inline]
     fn locate(self, field: Field) -> Option<(usize, u32, u32)> {
         Some(match (field, self) {
             (Field::BaseVersion, _) => (0, 8, 0),
@@ -202,6 +203,7 @@ impl Mad {
     ///
     /// If the message has no such field.
     #[must_use]
+    #[inline]
     pub fn with(self, field: Field, value: u64) -> Self {
         let message = self.message();
         assert!(message.has(field), "{message} has no {field:?}");
@@ -210,6 +212,7 @@ impl Mad {
 
     /// Sets a field if the message has it.
     #[must_use]
+    #[inline]
     pub fn with_any(mut self, field: Field, value: u64) -> Self {
         if let Some((at, width, shift)) = self.message().locate(field) {
             let length = (width + shift).div_ceil(8) as usize;
@@ -222,12 +225,14 @@ impl Mad {
 
     /// Sets whichever of the two ids the message has.
     #[must_use]
+    #[inline]
     pub fn ids(self, local: u32, remote: u32) -> Self {
         self.with_any(Field::Local, local.into())
             .with_any(Field::Remote, remote.into())
     }
 
     /// A field's value, or zero if the message has no such field.
+    #[inline]
     pub fn get(&self, field: Field) -> u64 {
         let Some((at, width, shift)) = self.message().locate(field) else {
             return 0;
@@ -236,6 +241,7 @@ impl Mad {
         (self.word(at, length) >> shift) & (u64::MAX >> (64 - width))
     }
 
+    #[inline]
     pub fn local(&self) -> u32 {
         self.get(Field::Local) as u32
     }
@@ -249,6 +255,7 @@ impl Mad {
         (0..SIZE).find(|&at| self.0[at] != other.0[at])
     }
 
+    #[inline]
     fn word(&self, at: usize, length: usize) -> u64 {
         let bytes = self.0[at..at + length].iter();
         bytes.fold(0, |word, &byte| (word << 8) | u64::from(byte))
