@@ -237,11 +237,15 @@ disable_patch() {
 	wait_for 120 test ! -e "$patch"
 }
 
-# remove_patch NAME: livepatch lets go of a module a moment after its directory.
+try_rmmod() {
+	holds "/sys/module/$1/refcnt" 0 && rmmod "$1"
+}
+
+# remove_patch NAME: livepatch lets go of a module a moment after its directory,
+# and a reader of its debugfs file can take hold of it at any time.
 remove_patch() {
 	disable_patch "$1"
-	wait_for 60 holds "/sys/module/$1/refcnt" 0
-	rmmod "$1"
+	wait_for 60 try_rmmod "$1"
 }
 
 unload_module() {
