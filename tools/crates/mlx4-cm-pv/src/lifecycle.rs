@@ -137,7 +137,11 @@ fn remove(host: &Host) -> Result<()> {
     let start = Instant::now();
     while host.is_loaded() {
         if read_number(&host.module().join("refcnt"))? == 0 {
-            return run(Command::new(host.path("sbin/rmmod")).arg(MODULE));
+            match run(Command::new(host.path("sbin/rmmod")).arg(MODULE)) {
+                // A reader has opened its debugfs file since.
+                Err(error) if is_in_use(&error) => {}
+                removed => return removed,
+            }
         }
         ensure!(
             start.elapsed() < RELEASE_GRACE,
@@ -147,6 +151,12 @@ fn remove(host: &Host) -> Result<()> {
         sleep(POLL_INTERVAL);
     }
     Ok(())
+}
+
+/// rmmod's own check gives the first wording, and the kernel's the second.
+fn is_in_use(error: &anyhow::Error) -> bool {
+    let complaint = error.to_string();
+    complaint.contains("is in use") || complaint.contains("temporarily unavailable")
 }
 
 /// Runs one of kmod's programs. Its complaint, on one line, is the error.

@@ -139,3 +139,13 @@ fn unload_explains_a_module_in_use() {
     mock.put(&format!("{MODULE}/refcnt"), "1");
     mock.run("unload").refusal("close its debugfs file");
 }
+
+#[test]
+fn unload_tries_again_if_a_reader_gets_in_first() {
+    let mock = Mock::attached();
+    let refuse = "touch tried; echo 'rmmod: ERROR: Module mlx4_cm_pv is in use' >&2; exit 1";
+    let script = format!("[ -e tried ] || {{ {refuse}; }}; rm -r {MODULE}");
+    mock.program("rmmod", &script);
+    contains(&mock.run("unload").success(), "the C code serves");
+    assert_eq!(mock.get("calls"), "rmmod mlx4_cm_pv\nrmmod mlx4_cm_pv");
+}
