@@ -27,11 +27,15 @@ expect_logged() {
 	expect_eq "the count of '$2'" "$(softroce log | tail -n +"$first_line" | grep -Ec "$2" || true)" "$1"
 }
 
-holds_no_entries() {
-	[ "$(softroce entries)" = 0 ]
-}
+# 7.2's C code never frees a SIDR request's entry, and udaddy sends one request.
+if [[ $(uname -r) == 7.2.* ]]; then
+	c_code_leaks=1
+else
+	c_code_leaks=0
+fi
 
-clients() {
+# run_clients ENTRIES_LEFT
+run_clients() {
 	ping_between vf1 peer
 	pair vf2 'ucmatose -b vf2' peer 'ucmatose -s vf2'
 	pair vf2 'udaddy -b vf2' vf1 'udaddy -s vf2'
@@ -40,7 +44,22 @@ clients() {
 	expect_logged 0 refused
 	expect_eq "the entries" "$(softroce entries)" 3
 	sleep 120
-	holds_no_entries
+	expect_eq "the number of entries left" "$(softroce entries)" "$1"
+}
+
+clients_on_the_c_code() {
+	run_clients "$c_code_leaks"
+}
+
+the_module_inherits_what_leaked() {
+	load_module
+	expect_eq "the number inherited" "$(softroce entries)" "$c_code_leaks"
+	mlx4-cm-pv flush --yes mlx4_0 1 >/dev/null
+	expect_eq "the number after a flush" "$(softroce entries)" 0
+}
+
+clients() {
+	run_clients 0
 }
 
 loss_delay_and_duplication() {
@@ -90,9 +109,8 @@ on_rig() {
 ktap_print_header
 ktap_set_plan 7
 softroce up || exit
-check "clients on the C code" on_rig clients
-check "the module loads" load_module
-for name in clients loss_delay_and_duplication same_id bad_input_changes_nothing; do
+for name in clients_on_the_c_code the_module_inherits_what_leaked clients \
+	loss_delay_and_duplication same_id bad_input_changes_nothing; do
 	check $name on_rig $name
 done
 check "the rig comes down" softroce down
