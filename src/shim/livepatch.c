@@ -3,6 +3,7 @@
 
 #include <linux/elf.h>
 #include <linux/ftrace.h>
+#include <linux/kasan.h>
 #include <linux/livepatch.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
@@ -101,12 +102,16 @@ static bool is_expected_build(const struct module *mod)
 		struct elf32_note header;
 		char name[4];
 	} note = { { sizeof(note.name), sizeof(id), NT_GNU_BUILD_ID }, "GNU" };
+	const size_t length = sizeof(note) + sizeof(id);
+	bool found = false;
 
-	for (size_t at = 0; at + sizeof(note) + sizeof(id) <= rodata->size; at += sizeof(u32))
-		if (!memcmp(rodata->base + at, &note, sizeof(note)) &&
-		    !memcmp(rodata->base + at + sizeof(note), id, sizeof(id)))
-			return true;
-	return false;
+	/* The search stays in the mapping, but crosses the red zones between its variables. */
+	kasan_disable_current();
+	for (size_t at = 0; !found && at + length <= rodata->size; at += sizeof(u32))
+		found = !memcmp(rodata->base + at, &note, sizeof(note)) &&
+			!memcmp(rodata->base + at + sizeof(note), id, sizeof(id));
+	kasan_enable_current();
+	return found;
 }
 
 static int pre_patch(struct klp_object *obj)
