@@ -8,7 +8,7 @@ use crate::{
     packet::{mad, Packet},
     port,
 };
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wire::{Capture, DelayLine, Fate, Faults, Hop, Place, MAD_SIZE};
 
 /// In a capture of the tunnels, function N has this LID plus N, and the PF's driver the port's.
@@ -65,14 +65,23 @@ fn unwrapped(hop: Hop, packet: &Packet) -> Packet {
 }
 
 impl Card {
-    /// Puts a packet on the wire, where only a GRH tells which functions it passes between.
     pub(crate) fn transmit(&mut self, packet: Packet) {
         if self.port.active {
-            let function = |gid| self.port.index_of(gid).map(|index| index as u8);
-            let from = packet.route.and_then(|route| function(route.source));
-            let to = packet.route.and_then(|route| function(route.destination));
-            self.travel(Hop::wire(from, to), packet);
+            self.travel(self.wire_hop(&packet), packet);
         }
+    }
+
+    pub(crate) fn transmit_later(&mut self, delay: Duration, packet: Packet) {
+        let hop = self.wire_hop(&packet);
+        self.fabric.delayed.hold(self.now + delay, (hop, packet));
+    }
+
+    /// On the wire, only a GRH tells which functions a packet passes between.
+    fn wire_hop(&self, packet: &Packet) -> Hop {
+        let function = |gid| self.port.index_of(gid).map(|index| index as u8);
+        let from = packet.route.and_then(|route| function(route.source));
+        let to = packet.route.and_then(|route| function(route.destination));
+        Hop::wire(from, to)
     }
 
     /// Hands a packet to the queue pair that it names, whatever its LID or the link's state.

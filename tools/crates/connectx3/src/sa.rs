@@ -11,7 +11,7 @@ use crate::{
     },
     port::{self, GUIDS_PER_BLOCK},
 };
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 pub const CLASS: u32 = 0x03;
 pub const DELETE: u32 = 0x15;
@@ -19,6 +19,10 @@ pub const CLASS_PORT_INFO: u32 = 0x01;
 pub const GUID_INFO_RECORD: u32 = 0x30;
 pub const PATH_RECORD: u32 = 0x35;
 pub const MEMBER_RECORD: u32 = 0x38;
+
+/// mlx4_ib's `set_guid_rec` writes to its request after sending it, and the answer frees that
+/// request. So an answer leaves a slow guest time to finish, within the second that it waits.
+pub const ALIAS_DELAY: Duration = Duration::from_millis(400);
 
 /// A bit for each field of the record that the request gives.
 pub const COMPONENTS: Field = Field::be64(48);
@@ -177,7 +181,7 @@ impl Card {
         let method = mad::RESPONSE | if method == mad::SET { mad::GET } else { method };
         let header = [(mad::METHOD, method.into()), (mad::STATUS, status)];
         fill(&mut mad, &header);
-        self.transmit(Packet {
+        let answer = Packet {
             source_lid: port::SM_LID,
             destination_lid: request.source_lid,
             route: request.route.map(|route| Route {
@@ -191,7 +195,11 @@ impl Card {
             qkey: mad::QKEY,
             payload: mad.into(),
             ..Packet::default()
-        });
+        };
+        match mad::ATTRIBUTE.get(&mad) {
+            GUID_INFO_RECORD => self.transmit_later(ALIAS_DELAY, answer),
+            _ => self.transmit(answer),
+        }
     }
 
     fn serve(&mut self, mad: &mut Mad) -> Result<(), Refusal> {

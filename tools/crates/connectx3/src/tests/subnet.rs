@@ -52,6 +52,11 @@ fn ask(
         payload: [&header[..], &record].concat(),
         ..Packet::default()
     });
+    if request.1 == sa::GUID_INFO_RECORD {
+        assert!(driver.syndromes(PF).is_empty(), "it answered at once");
+        driver.card.now += sa::ALIAS_DELAY;
+        driver.card.run_timers();
+    }
     assert_eq!(driver.syndromes(PF), [0]);
     let answer = driver.read_region(PF, GRH_SIZE as u64, MAD_SIZE as u64);
     match mad::STATUS.get(&answer) {
