@@ -150,8 +150,9 @@ softroce_is_unplugged() {
 softroce_down() {
 	local host
 
-	# The interfaces go with the switch, and the Soft-RoCE devices with them.
-	softroce-switch "$SOFTROCE" stop && softroce_await 60 softroce_is_unplugged || return
+	# The interfaces go with the switch, and the Soft-RoCE devices with them. That takes
+	# the debug kernel two minutes, with or without the module.
+	softroce-switch "$SOFTROCE" stop && softroce_await 300 softroce_is_unplugged || return
 	for host in vf1 vf2 peer; do
 		[ ! -e /run/netns/$host ] || ip netns delete $host || return
 	done
