@@ -21,18 +21,21 @@ starve() {
 	put "$FAILSLAB/probability" 100
 }
 
-# mark_workers 0|1: one of them ends a transition, and so does the taking over.
-mark_workers() {
-	local task name
-	for task in /proc/[0-9]*; do
-		read -r name 2>/dev/null <"$task/comm" || continue
-		[[ $name != kworker/* ]] || put "$task/make-it-fail" "$1" 2>/dev/null || true
-	done
+# starve_module BYTES: likewise for the module's code, in any task. The task that
+# ends a transition cannot be marked: livepatch hangs or warns when it gets no memory.
+starve_module() {
+	local text
+	mapfile -t text < <(grep ' [tT] .*\[mlx4_cm_pv\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
+	put "$FAILSLAB/require-start" "0x${text[0]}"
+	put "$FAILSLAB/require-end" "0x${text[-1]}"
+	starve "$1"
+	put "$FAILSLAB/task-filter" N
 }
 
 feed() {
 	put "$FAILSLAB/probability" 0
-	mark_workers 0
+	put "$FAILSLAB/require-start" 0
+	put "$FAILSLAB/require-end" 0xffffffffffffffff
 }
 
 each_mad() {
@@ -69,8 +72,7 @@ taking_over() {
 		mark_log
 		standin stall
 		insert mlx4_cm_pv
-		mark_workers 1
-		starve "$bytes"
+		starve_module "$bytes"
 		standin resume
 		wait_for_transition
 		feed
@@ -79,7 +81,8 @@ taking_over() {
 		expect_log "mlx4_0: out of memory while taking over, the C code keeps serving"
 		expect_c_entries 2000
 		expect_mapped live 2000
-		send 0 in rej local=$((100 + failures)) reason=4
+		# The C code would take a remote id of 0 for its first connection's.
+		send 0 in rej local=$((100 + failures)) remote=1000000 reason=4
 		expect_eq "the timeout REJ's receiver" "$receiver" 5
 		unload_module
 		expect_log
@@ -97,12 +100,8 @@ handing_back() {
 	local kept
 	attach
 	cm-traffic open live count=200
-	starve 20000
-	(
-		exec >"$PATCH/enabled"
-		put /proc/self/make-it-fail 1
-		echo 0
-	)
+	starve_module 20000
+	put "$PATCH/enabled" 0
 	feed
 	unload_module
 	kept=$(standin c-entries 0)
