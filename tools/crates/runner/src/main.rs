@@ -24,6 +24,9 @@ const HOST: &str = "host";
 const HOST_COMMAND: &str = "env -C tools cargo test --release --locked --workspace --no-fail-fast";
 const HOST_TIMEOUT: Duration = Duration::from_secs(1800);
 
+/// How much longer a test may take on the debug kernel than on a stock one.
+const DEBUG_SLOWDOWN: u32 = 4;
+
 /// A test that is named runs whichever suite it is in.
 fn select(suite: &str, names: &[&str]) -> Result<Vec<Test>> {
     let mut tests = catalog::discover()?;
@@ -36,6 +39,11 @@ fn select(suite: &str, names: &[&str]) -> Result<Vec<Test>> {
         ensure!(!tests.is_empty(), "suite '{suite}' has no test");
     } else {
         tests.retain(|test| names.contains(&test.name()));
+    }
+    if suite == "debug" {
+        for test in &mut tests {
+            test.timeout *= DEBUG_SLOWDOWN;
+        }
     }
     Ok(tests)
 }
