@@ -34,17 +34,24 @@ else
 	c_code_leaks=0
 fi
 
+# one_entry_expires CLIENT ENTRIES_LEFT
+one_entry_expires() {
+	expect_eq "the number of entries after $1" "$(softroce entries)" 1
+	sleep 120
+	expect_eq "the number that $1 left" "$(softroce entries)" "$2"
+}
+
 # run_clients ENTRIES_LEFT
 run_clients() {
 	ping_between vf1 peer
+	one_entry_expires rping 0
 	pair vf2 'ucmatose -b vf2' peer 'ucmatose -s vf2'
+	one_entry_expires ucmatose 0
 	pair vf2 'udaddy -b vf2' vf1 'udaddy -s vf2'
+	one_entry_expires udaddy "$1"
 	expect_logged 2 'RTU .* -> '
 	expect_logged 2 'SIDR_RE[QP] .* -> '
 	expect_logged 0 refused
-	expect_eq "the entries" "$(softroce entries)" 3
-	sleep 120
-	expect_eq "the number of entries left" "$(softroce entries)" "$1"
 }
 
 clients_on_the_c_code() {
