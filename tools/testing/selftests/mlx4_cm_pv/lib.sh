@@ -220,6 +220,11 @@ load_standin() {
 	[ -d /sys/module/mlx4_cm_standin ] || insert mlx4_cm_standin
 }
 
+# Since 7.3 the C code frees a handshake that has not ended after 60 s.
+c_code_times_handshakes() {
+	[[ $(uname -r) != 7.2.* ]]
+}
+
 wait_for_transition() {
 	wait_for 120 holds "$PATCH/transition" 0
 }

@@ -7,7 +7,7 @@ SCENARIOS=$(realpath --relative-base=. "$(dirname "$0")/../../scenarios")
 COMPATIBLE_BUT_FAIL=() CORRECTED_BUT_HOLD=() FAIL_AFTER_DETACH=()
 
 # The files describe 7.3's C code. That of 7.2 has no timer for a handshake.
-if [[ $(uname -r) == 7.2.* ]]; then
+if ! c_code_times_handshakes; then
 	COMPATIBLE_BUT_FAIL=(
 		# It translates no outbound REJ but a timeout REJ.
 		reject-sent-after-own-rep-frees-the-entry

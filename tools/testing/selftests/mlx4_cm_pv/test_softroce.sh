@@ -28,10 +28,10 @@ expect_logged() {
 }
 
 # 7.2's C code never frees a SIDR request's entry, and udaddy sends one request.
-if [[ $(uname -r) == 7.2.* ]]; then
-	c_code_leaks=1
-else
+if c_code_times_handshakes; then
 	c_code_leaks=0
+else
+	c_code_leaks=1
 fi
 
 # one_entry_expires CLIENT ENTRIES_LEFT

@@ -84,8 +84,3 @@ stop() {
 		[ "$(<"$name.count")" -gt 0 ] || fail "$name sent nothing"
 	done
 }
-
-# Since 7.3 the C code frees a handshake that has not ended after 60 s.
-c_code_times_handshakes() {
-	[[ $(uname -r) != 7.2.* ]]
-}
