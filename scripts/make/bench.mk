@@ -11,7 +11,7 @@ bench-kernel: module standin tools
 		'modprobe mlx4_ib; insmod $$MODULES/mlx4_cm_standin.ko; \
 		cp build/cargo/release/cm-bench /tmp; \
 		/tmp/cm-bench $$MODULES/mlx4_cm_pv.ko report build/bench.txt'
-	@$(IN) gnuplot -c tools/crates/bench/plot.gnuplot build/bench.txt build/bench.svg
+	@$(IN) gnuplot -c tools/testing/bench/plot.gnuplot build/bench.txt build/bench.svg
 
 bench-core: sysroot
 	@$(CARGO) bench --locked -q -p cm-bench --features wall-clock --bench core

@@ -7,10 +7,10 @@ card: sysroot ## Build the ConnectX-3 model alone, as build/cargo/release/connec
 	@$(CARGO) build --release --locked -p connectx3 -p cm-probe
 
 demo-card: module card
-	@$(IN) tools/rigs/card-demo
+	@$(IN) tools/rigs/card/demo
 
 shell-card: module card
 	@$(NEED) tmux socat </dev/null
-	@$(IN) tools/rigs/card-shell
+	@$(IN) tools/rigs/card/shell
 
 test-long: tshark

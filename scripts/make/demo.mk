@@ -20,10 +20,10 @@ softroce: module standin
 	@$(CARGO) build --release --locked -p switch -p standin
 
 demo-softroce: softroce
-	@scripts/vm --name demo --clock skip bash tools/rigs/softroce-demo.sh build/demo.pcap
+	@scripts/vm --name demo --clock skip bash tools/rigs/softroce/demo.sh build/demo.pcap
 
 shell-softroce: softroce
-	@scripts/vm --name shell --timeout 0 --append 'PROMPT_COMMAND=". tools/rigs/softroce-shell.sh"'
+	@scripts/vm --name shell --timeout 0 --append 'PROMPT_COMMAND=". tools/rigs/softroce/shell.sh"'
 
 # Comes first, so that a host that cannot do it is told before a long build.
 passthrough:
@@ -42,6 +42,6 @@ tshark:
 comm-est: kernel
 	@mkdir -p $(OUT)/comm_est
 	@$(IN) make -s -C $(LINUX)/kdir $(if $(filter debug,$(KERNEL)),LLVM=1) \
-		M=/project/tools/rigs/comm_est MO=/project/$(OUT)/comm_est \
+		M=/project/tools/rigs/softroce/comm_est MO=/project/$(OUT)/comm_est \
 		CONFIG_DEBUG_INFO_BTF_MODULES= modules
 	@cp -u $(OUT)/comm_est/*.ko $(OUT)/

@@ -18,7 +18,7 @@ fuzz: sysroot ## Fuzz the core and the scenario parser (FUZZ_SECONDS=900 each)
 		tools/testing/scenarios/*.cm
 	@for target in $(FUZZ_TARGETS); do \
 		$(IN) env -C tools RUSTC_BOOTSTRAP=1 $(CARGO_FUZZ) run --sanitizer none \
-			--codegen-units 16 $$target /project/build/fuzz/$$target -- \
+			--fuzz-dir testing/fuzz --codegen-units 16 $$target /project/build/fuzz/$$target -- \
 			-max_total_time=$(FUZZ_SECONDS) -max_len=1024 -len_control=0 -print_final_stats=1 \
 			-artifact_prefix=/project/build/fuzz/$$target- || exit; \
 	done

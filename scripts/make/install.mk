@@ -8,7 +8,7 @@ DOCDIR ?= $(DATADIR)/doc/mlx4-cm-pv
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
 
 COMMAND := build/command/mlx4-cm-pv
-COMMAND_CRATE := tools/crates/mlx4-cm-pv
+COMMAND_CRATE := tools/mlx4-cm-pv
 BUILT_MODULE := build/kbuild/mlx4_cm_pv.ko
 
 INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/mlx4-cm-pv

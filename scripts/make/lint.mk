@@ -23,7 +23,7 @@ lint-rust: sysroot
 	@$(IN) rustfmt --check $(call sources,src tools,-name '*.rs')
 	@$(CARGO) clippy --release --locked --workspace --all-targets --all-features -- -D warnings
 	@# Nothing is linked, so libFuzzer need not be compiled.
-	@$(IN) env -C tools/fuzz CUSTOM_LIBFUZZER_PATH=/libunused.a \
+	@$(IN) env -C tools/testing/fuzz CUSTOM_LIBFUZZER_PATH=/libunused.a \
 		cargo clippy --release --locked --all-targets -- -D warnings
 
 lint-module: kernel

@@ -17,7 +17,7 @@ scenario: scenario-file $(if $(filter module c,$(ON)),module standin) ## Run the
 ifeq ($(ON),core)
 	@$(IN) build/cargo/release/scenario run "$(SCENARIO_FILE)"
 else ifneq ($(filter module c,$(ON)),)
-	@scripts/vm --clock skip --name scenario scripts/guest-scenario $(ON) "$(SCENARIO_FILE)"
+	@scripts/vm --clock skip --name scenario scripts/guest/scenario $(ON) "$(SCENARIO_FILE)"
 else
 	@echo "ON is '$(ON)'; it must be core, module or c" >&2; exit 1
 endif

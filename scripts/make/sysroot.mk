@@ -24,7 +24,7 @@ sysroot:
 
 kernel: sysroot
 	@$(if $(filter debug,$(KERNEL)),scripts/kernel-debug,scripts/kernel-stock $(KERNEL))
-	@$(IN) scripts/initramfs $(LINUX)
+	@$(IN) scripts/guest/initramfs $(LINUX)
 
 # Builds every program of tools/ into build/cargo/release, which guests have on their PATH.
 tools: sysroot

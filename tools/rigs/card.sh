@@ -69,13 +69,13 @@ card_boot() {
 	{
 		local status=0
 		/project/scripts/vm --name "$CARD_NAME-$guest" --timeout "$CARD_TIMEOUT" "${options[@]}" \
-			tools/rigs/card-guest || status=$?
+			tools/rigs/card/guest || status=$?
 		echo "$status" >"$at.status"
 	} >"$at.errors" 2>&1 &
 }
 
 # on GUEST COMMAND...: runs a line of shell in a guest, with its output and its
-# status. The functions of tools/rigs/card-guest are there to call.
+# status. The functions of tools/rigs/card/guest are there to call.
 on() {
 	local guest=$1 at=$card/$1 tag=$SRANDOM
 	shift

@@ -14,7 +14,7 @@ trap 'rm -r "$work"' EXIT
 
 demo() {
 	scripts/vm --name softroce-demo --clock skip \
-		bash tools/rigs/softroce-demo.sh "$work/demo.pcap" >"$work/output" || fail "$(<"$work/output")"
+		bash tools/rigs/softroce/demo.sh "$work/demo.pcap" >"$work/output" || fail "$(<"$work/output")"
 }
 
 decode() {

@@ -11,8 +11,8 @@
 . "$(dirname "$0")/lib.sh"
 # shellcheck source=tools/rigs/softroce.sh
 . /project/tools/rigs/softroce.sh
-# shellcheck source=tools/rigs/softroce-cases.sh
-. /project/tools/rigs/softroce-cases.sh
+# shellcheck source=tools/rigs/softroce/cases.sh
+. /project/tools/rigs/softroce/cases.sh
 
 # Longer than any hold, the module's or the C code's.
 SETTLE=1210
