@@ -4,8 +4,8 @@
 
 mod packet;
 
-use crate::mad::Mad;
 use anyhow::{anyhow, bail, Result};
+use mad::Mad;
 use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError};
 use std::io::Read;
 use std::time::Duration;

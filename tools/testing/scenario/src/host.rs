@@ -2,9 +2,9 @@
 
 //! Runs scenarios against the protocol core, with a simulated clock.
 
-use crate::mad::Mad;
 use crate::play::{Device, Failure, Player};
 use crate::script::{Scenario, LAST_FUNCTION};
+use mad::Mad;
 use protocol::{DropReason, FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
 use std::time::Duration;
 use std::{array, io};
@@ -97,7 +97,7 @@ impl Device for Host {
 
 /// There is no C code here to attach to or to detach from.
 pub fn can_run(scenario: &Scenario) -> bool {
-    scenario.switches().is_empty()
+    scenario.changes().is_empty()
 }
 
 /// Returns the first line that does not hold.

@@ -2,14 +2,14 @@
 
 //! Runs scenarios in a guest, against whatever serves the stand-in devices, on real timers.
 //!
-//! Each scenario gets a device of its own. Attaching and detaching affect all devices, so
+//! Each scenario gets a device of its own. Attaching, detaching and upgrading affect all devices, so
 //! scenarios run side by side only if they do so at the same times.
 
 mod livepatch;
 
-use crate::mad::Mad;
 use crate::play::{Device, Failure, Player};
 use crate::script::{Action, Line, Scenario};
+use mad::Mad;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -32,13 +32,13 @@ pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Opt
 
     pin_program()?;
     for (index, scenario) in scenarios.iter().enumerate() {
-        groups.entry(scenario.switches()).or_default().push(index);
+        groups.entry(scenario.changes()).or_default().push(index);
     }
-    for (switches, mut group) in groups {
+    for (changes, mut group) in groups {
         // A batch lasts as long as its longest scenario.
         group.sort_by_cached_key(|&index| scenarios[index].steps().last().map(|step| step.0));
         for batch in group.rchunks(standin::MAX_DEVICES as usize) {
-            livepatch.switch_to(switches.first().map_or(usual, |first| first.1.other()))?;
+            livepatch.switch_to(changes.first().map_or(usual, |first| first.1.before()))?;
             let lanes = (0..)
                 .zip(batch)
                 .map(|(device, &index)| Lane::new(device, scenarios[index]));
@@ -68,25 +68,27 @@ fn pin_program() -> io::Result<()> {
 fn run_side_by_side(lanes: &mut [Lane<'_>], livepatch: &Livepatch<'_>) -> io::Result<()> {
     let mut steps: Vec<(usize, Duration, usize, &Line)> = Vec::new();
     for (index, lane) in lanes.iter().enumerate() {
-        // Each switch is a phase, so that all lanes have reached it before any goes on.
+        // Each change is a phase, so that all lanes have reached it before any goes on.
         let mut phase = 0;
         for (time, line) in lane.scenario.steps() {
-            let switch = usize::from(matches!(line.action, Action::Switch(_)));
-            steps.push((phase + switch, time, index, line));
-            phase += 2 * switch;
+            let change = usize::from(matches!(line.action, Action::Change(_)));
+            steps.push((phase + change, time, index, line));
+            phase += 2 * change;
         }
     }
     steps.sort_by_key(|&(phase, time, ..)| (phase, time));
 
-    let start = Instant::now();
-    for (_, time, index, line) in steps {
+    let (start, mut changed) = (Instant::now(), None);
+    for (phase, time, index, line) in steps {
         let lane = &mut lanes[index];
         if lane.failure.is_some() {
             continue;
         }
         thread::sleep(time.saturating_sub(start.elapsed()));
-        if let Action::Switch(server) = line.action {
-            livepatch.switch_to(server)?;
+        if let Action::Change(change) = line.action {
+            if changed.replace(phase) != Some(phase) {
+                livepatch.make(change)?;
+            }
         } else if let Some(mut cause) = lane.player.play(line, &mut lane.device)? {
             let delay = start.elapsed().saturating_sub(time);
             if delay > NOTABLE_DELAY {

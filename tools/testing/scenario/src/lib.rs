@@ -7,8 +7,9 @@
 pub mod capture;
 pub mod host;
 pub mod kernel;
-pub mod mad;
 pub mod parse;
 pub mod play;
 pub mod replay;
 pub mod script;
+
+pub use mad;

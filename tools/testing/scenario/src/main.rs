@@ -8,7 +8,7 @@ use clap::{arg, value_parser, ArgMatches, Command};
 use scenario::script::{Scenario, Server};
 use scenario::{capture, host, kernel, parse, replay};
 use std::fmt::Write as _;
-use std::io::Write as _;
+use std::io::{Read, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
@@ -77,21 +77,26 @@ fn files(args: &ArgMatches) -> impl Iterator<Item = &PathBuf> {
     args.get_many("FILE").into_iter().flatten()
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| path.display().to_string())
+fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = fs::File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes));
+    read.with_context(|| path.display().to_string())?;
+    Ok(bytes)
 }
 
 fn run(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
     let mut scenarios: Vec<(&PathBuf, Scenario)> = Vec::new();
     for path in files(args) {
-        let parsed = parse::parse(&read(path)?)
+        let parsed = parse::parse(&read(path, parse::MAX_BYTES as u64 + 1)?)
             .map_err(|error| anyhow!("{}:{}: {}", path.display(), error.line, error.cause))?;
         scenarios.extend(parsed.into_iter().map(|scenario| (path, scenario)));
     }
 
     let all: Vec<&Scenario> = scenarios.iter().map(|pair| &pair.1).collect();
     let results: Vec<_> = if args.get_flag("kernel") {
-        let module = args.get_one::<PathBuf>("module").map(|path| read(path));
+        let module = args
+            .get_one::<PathBuf>("module")
+            .map(|path| read(path, u64::MAX));
         ktap.note(match kernel::server() {
             Server::Module => "against the module",
             Server::CCode => "against the C code",

@@ -6,9 +6,9 @@ mod keys;
 mod text;
 mod time;
 
-use crate::mad::Message;
-use crate::script::{Action, Line, Outcome, Scenario, Sending, Server, Value, Way};
+use crate::script::{Action, Change, Line, Outcome, Scenario, Sending, Value, Way};
 use keys::Keys;
+use mad::Message;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -30,13 +30,18 @@ impl std::error::Error for Error {}
 /// The result of reading part of a line; the caller knows which line.
 type Parsed<T> = Result<T, String>;
 
+/// A caller need read no more of a file than this, and one byte.
+pub const MAX_BYTES: usize = 64 << 20;
+const MAX_LINES: usize = 1_000_000;
 const MAX_STEPS: u64 = 1_000_000;
+/// An error quotes the word that is wrong.
+const MAX_WORD: usize = 200;
 
 pub fn parse(file: &[u8]) -> Result<Vec<Scenario>, Error> {
     let mut scenarios: Vec<Scenario> = Vec::new();
     let mut headings = HashMap::new();
 
-    for (number, text) in (1..).zip(text::decode(file).lines()) {
+    for (number, text) in (1..).zip(bounded_text(file)?.lines()) {
         let at = |cause| Error {
             line: number,
             cause,
@@ -46,6 +51,12 @@ pub fn parse(file: &[u8]) -> Result<Vec<Scenario>, Error> {
         let Some((first, rest)) = words.split_first() else {
             continue;
         };
+        if let Some(long) = words.iter().find(|word| word.len() > MAX_WORD) {
+            let start: String = long.chars().take(20).collect();
+            return Err(at(format!(
+                "the word that starts {start:?} has over {MAX_WORD} bytes"
+            )));
+        }
 
         if first.eq_ignore_ascii_case("scenario") {
             let name = name(rest).map_err(at)?;
@@ -81,6 +92,21 @@ pub fn parse(file: &[u8]) -> Result<Vec<Scenario>, Error> {
     Ok(scenarios)
 }
 
+fn bounded_text(file: &[u8]) -> Result<String, Error> {
+    if file.len() > MAX_BYTES {
+        let cause = format!("a file may have at most {} MiB", MAX_BYTES >> 20);
+        return Err(Error { line: 1, cause });
+    }
+    let text = text::decode(file);
+    if text.lines().nth(MAX_LINES).is_some() {
+        return Err(Error {
+            line: MAX_LINES + 1,
+            cause: format!("a file may have at most {MAX_LINES} lines"),
+        });
+    }
+    Ok(text)
+}
+
 fn name(words: &[&str]) -> Parsed<String> {
     match words {
         [name] if !name.contains(char::is_control) => Ok(name.to_string()),
@@ -96,7 +122,7 @@ fn nothing_after(word: &str, rest: &[&str]) -> Parsed<()> {
 }
 
 fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
-    const VERBS: &str = "out, in, in-roce, reset, attach or detach";
+    const VERBS: &str = "out, in, in-roce, reset, attach, detach or upgrade";
 
     let (start, interval, count) = time::schedule(time)?;
     let Some((verb, rest)) = words.split_first() else {
@@ -111,8 +137,9 @@ fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
             Action::Reset { function }
         }
         verb @ ("attach" | "detach") if count > 1 => return Err(format!("{verb} cannot repeat")),
-        "attach" => nothing_after("attach", rest).map(|()| Action::Switch(Server::Module))?,
-        "detach" => nothing_after("detach", rest).map(|()| Action::Switch(Server::CCode))?,
+        "attach" => nothing_after("attach", rest).map(|()| Action::Change(Change::Attach))?,
+        "detach" => nothing_after("detach", rest).map(|()| Action::Change(Change::Detach))?,
+        "upgrade" => nothing_after("upgrade", rest).map(|()| Action::Change(Change::Upgrade))?,
         _ => return Err(format!("expected {VERBS}, found {verb:?}")),
     };
     Ok(Line {
@@ -200,7 +227,7 @@ fn outcome(sending: &Sending, words: &[&str]) -> Parsed<Outcome> {
 fn check(scenario: &Scenario, heading: usize) -> Result<(), Error> {
     let fail = |line, cause| Err(Error { line, cause });
     let mut lines: Vec<&Line> = scenario.lines.iter().collect();
-    let (mut bound, mut server, mut steps) = (Vec::new(), None, 0);
+    let (mut bound, mut steps) = (Vec::new(), 0);
 
     if !(lines.iter()).any(|line| matches!(line.action, Action::Send(..))) {
         return fail(heading, format!("'{}' sends no message", scenario.name));
@@ -212,26 +239,47 @@ fn check(scenario: &Scenario, heading: usize) -> Result<(), Error> {
             let cause = format!("a scenario may have at most {MAX_STEPS} steps");
             return fail(line.number, cause);
         }
-        match &line.action {
-            Action::Switch(next) if server.replace(*next) == Some(*next) => {
-                return fail(line.number, "attach and detach must alternate".into());
+        let Action::Send(sending, outcome) = &line.action else {
+            continue;
+        };
+        for (_, value) in &sending.fields {
+            if let (Value::Wire(letter), false) = (value, bound.contains(value)) {
+                let cause = format!("{letter} is sent before any result has named it");
+                return fail(line.number, cause);
             }
-            Action::Send(sending, outcome) => {
-                for (_, value) in &sending.fields {
-                    if let (Value::Wire(letter), false) = (value, bound.contains(value)) {
-                        let cause = format!("{letter} is sent before any result has named it");
-                        return fail(line.number, cause);
-                    }
-                }
-                if let Outcome::Pass { fields, .. } = outcome {
-                    for &(_, value) in fields {
-                        if matches!(value, Value::Wire(_)) && !bound.contains(&value) {
-                            bound.push(value);
-                        }
-                    }
+        }
+        if let Outcome::Pass { fields, .. } = outcome {
+            for &(_, value) in fields {
+                if matches!(value, Value::Wire(_)) && !bound.contains(&value) {
+                    bound.push(value);
                 }
             }
-            _ => {}
+        }
+    }
+    check_changes(scenario)
+}
+
+/// Each change must find the code serving that it replaces.
+fn check_changes(scenario: &Scenario) -> Result<(), Error> {
+    let mut server = None;
+    let changes = |line: &Line| matches!(line.action, Action::Change(_));
+    if !scenario.lines.iter().any(changes) {
+        return Ok(());
+    }
+    for (_, line) in scenario.steps() {
+        let Action::Change(change) = line.action else {
+            continue;
+        };
+        if (server.replace(change.after())).is_some_and(|server| server != change.before()) {
+            let cause = match change {
+                Change::Upgrade => "upgrade needs the module, which is detached by then",
+                Change::Attach => "attach and detach must alternate; the module is loaded by then",
+                Change::Detach => "attach and detach must alternate; the C code serves by then",
+            };
+            return Err(Error {
+                line: line.number,
+                cause: cause.into(),
+            });
         }
     }
     Ok(())

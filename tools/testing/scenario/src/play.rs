@@ -2,8 +2,8 @@
 
 //! Sends a scenario's MADs to a device, and judges what comes back.
 
-use crate::mad::{Field, Mad, Message, REASON_TIMEOUT};
 use crate::script::{node_guid, peer_guid, Action, Line, Outcome, Sending, Value, Way};
+use mad::{Field, Mad, Message, REASON_TIMEOUT};
 use std::collections::HashMap;
 use std::time::Duration;
 use std::{fmt, io};
@@ -61,12 +61,12 @@ impl Player {
     /// Runs one line, and returns how its result was wrong, if it was.
     ///
     /// An error means that the device could not be asked, which says nothing about the scenario.
-    /// The caller keeps time and serves `attach` and `detach`.
+    /// The caller keeps time and serves `attach`, `detach` and `upgrade`.
     pub fn play(&mut self, line: &Line, device: &mut impl Device) -> io::Result<Option<String>> {
         let (sending, outcome) = match &line.action {
             Action::Send(sending, outcome) => (sending, outcome),
             Action::Reset { function } => return device.reset(*function).map(|()| None),
-            Action::Switch(_) => return Ok(None),
+            Action::Change(_) => return Ok(None),
         };
         let sent = self.build(sending, device);
         let (mut mad, mut chosen) = (sent, 0);

@@ -7,8 +7,8 @@
 
 use crate::capture::{Captured, End};
 use crate::host::Host;
-use crate::mad::{Field, Mad, Message, REASON_TIMEOUT};
 use crate::play::Device;
+use mad::{Field, Mad, Message, REASON_TIMEOUT};
 use std::collections::{BTreeSet, HashMap};
 
 const GUEST: u8 = 1;

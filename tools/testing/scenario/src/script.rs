@@ -2,7 +2,7 @@
 
 //! A scenario, once it has been read.
 
-use crate::mad::{Field, Message};
+use mad::{Field, Message};
 use std::time::Duration;
 
 /// A ConnectX-3 can have this many VFs.
@@ -31,7 +31,15 @@ pub struct Line {
 pub enum Action {
     Send(Sending, Outcome),
     Reset { function: u8 },
-    Switch(Server),
+    Change(Change),
+}
+
+/// What an operator does to the module, and so to all devices at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Change {
+    Attach,
+    Detach,
+    Upgrade,
 }
 
 /// The code that handles the MADs in a kernel.
@@ -101,7 +109,7 @@ impl Scenario {
                 Way::InRoce => [None; 2],
             },
             Action::Reset { function } => [Some(*function), None],
-            Action::Switch(_) => [None; 2],
+            Action::Change(_) => [None; 2],
         };
         let functions = self.lines.iter().flat_map(named).flatten();
         functions
@@ -110,15 +118,20 @@ impl Scenario {
             .unwrap_or(0)
     }
 
-    /// Its `attach` and `detach` lines, in order.
-    pub fn switches(&self) -> Vec<(Duration, Server)> {
-        let switch = |line: &Line| match line.action {
-            Action::Switch(server) => Some((line.start, server)),
+    /// Its `attach`, `detach` and `upgrade` steps, in order.
+    pub fn changes(&self) -> Vec<(Duration, Change)> {
+        let change = |(time, line): (_, &Line)| match line.action {
+            Action::Change(change) => Some((time, change)),
             _ => None,
         };
-        let mut switches: Vec<_> = self.lines.iter().filter_map(switch).collect();
-        switches.sort_by_key(|&(time, _)| time);
-        switches
+        self.steps().into_iter().filter_map(change).collect()
+    }
+
+    /// Whether it passes between the module and the C code.
+    pub fn hands_over(&self) -> bool {
+        let hands_over =
+            |line: &Line| matches!(line.action, Action::Change(Change::Attach | Change::Detach));
+        self.lines.iter().any(hands_over)
     }
 }
 
@@ -132,11 +145,18 @@ pub fn node_guid(function: u8) -> u64 {
     0x0014_0500_00bb_0000 | u64::from(function)
 }
 
-impl Server {
-    pub fn other(self) -> Self {
+impl Change {
+    pub fn before(self) -> Server {
         match self {
-            Self::CCode => Self::Module,
-            Self::Module => Self::CCode,
+            Self::Attach => Server::CCode,
+            Self::Detach | Self::Upgrade => Server::Module,
+        }
+    }
+
+    pub fn after(self) -> Server {
+        match self {
+            Self::Detach => Server::CCode,
+            Self::Attach | Self::Upgrade => Server::Module,
         }
     }
 }

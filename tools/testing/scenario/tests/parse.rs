@@ -44,6 +44,9 @@ fn a_mistake_gets_its_line_and_cause() {
         ("1 reset", "reset needs vf=N"),
         ("1+1x2 attach", "attach cannot repeat"),
         ("1 detach now", "nothing may follow 'detach'"),
+        ("1 upgrade now", "nothing may follow 'upgrade'"),
+        ("1 in dreq qpn=0x1000000 -> any", "from 0 to 16777215"),
+        ("1 in rtu qpn=1 -> any", "has no key \"qpn\""),
         ("scenario one", "line 2 already has the name"),
         ("scenario two words", "name is one word"),
         ("scenario empty", "sends no message"),
@@ -61,8 +64,30 @@ fn mistakes_of_order_are_found() {
     assert_eq!(line_of(""), 1);
     assert_eq!(line_of("\n0 in req -> drop"), 2);
     assert_eq!(line_of(&format!("{SAMPLE}2 attach\n1 attach")), 4);
+    assert_eq!(line_of(&format!("{SAMPLE}1+2x2 upgrade\n2 detach")), 4);
+    assert_eq!(line_of(&format!("{SAMPLE}1 upgrade\n2 attach")), 5);
     let used_earlier = "scenario s\n5 out req vf=1 -> pass local=P\n1 in rep remote=P -> drop";
     assert_eq!(line_of(used_earlier), 3);
+}
+
+#[test]
+fn input_past_a_limit_gets_a_short_refusal() {
+    let huge = [
+        ("x".repeat(10 << 20), "has over 200 bytes"),
+        (
+            format!("scenario {}", "x".repeat(201)),
+            "has over 200 bytes",
+        ),
+        ("0 attach\n".repeat(1_000_001), "at most 1000000 lines"),
+        (" ".repeat(64 << 20), "at most 64 MiB"),
+    ];
+    for (rest, cause) in huge {
+        let error = parse(format!("{SAMPLE}{rest}").as_bytes()).unwrap_err();
+        assert!(
+            error.cause.len() < 100 && error.cause.contains(cause),
+            "{cause}"
+        );
+    }
 }
 
 #[test]

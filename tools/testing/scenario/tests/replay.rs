@@ -2,8 +2,8 @@
 
 //! Replays captures that are built here.
 
+use mad::{Field, Mad, Message};
 use scenario::capture::{self, Captured};
-use scenario::mad::{Field, Mad, Message};
 use scenario::replay::{ends, replay, Report};
 use wire::{Capture, Datagram, Link};
 

@@ -2,7 +2,7 @@
 
 //! The headers in front of a MAD: InfiniBand, RoCE v1 and RoCE v2.
 
-use crate::mad::{Mad, CM_CLASS};
+use mad::{Mad, CM_CLASS};
 use pcap_parser::Linktype;
 use std::fmt;
 use std::net::IpAddr;

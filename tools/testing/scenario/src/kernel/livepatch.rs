@@ -5,8 +5,9 @@
 //! This makes the system calls itself: a guest that skips idle time would leap ahead while it
 //! reads `insmod` from the host.
 
-use crate::script::Server;
+use crate::script::{Change, Server};
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
@@ -27,20 +28,48 @@ pub struct Livepatch<'a> {
 }
 
 impl Livepatch<'_> {
+    pub fn make(&self, change: Change) -> io::Result<()> {
+        match change {
+            Change::Attach | Change::Detach => self.switch_to(change.after()),
+            Change::Upgrade => upgrade(self.module()?),
+        }
+    }
+
+    fn module(&self) -> io::Result<&[u8]> {
+        let missing = || io::Error::other("attach, detach and upgrade need --module mlx4_cm_pv.ko");
+        self.module.ok_or_else(missing)
+    }
+
     /// Returns once the transition has ended.
     pub fn switch_to(&self, wanted: Server) -> io::Result<()> {
         if server() == wanted {
             return Ok(());
         }
         // Also needed to detach, since the module must come back afterwards.
-        let module = (self.module)
-            .ok_or_else(|| io::Error::other("attach and detach need --module mlx4_cm_pv.ko"))?;
+        let module = self.module()?;
         let (verb, result) = match wanted {
             Server::Module => ("load", load(module)),
             Server::CCode => ("remove", remove()),
         };
         result.map_err(|error| io::Error::other(format!("cannot {verb} the module: {error}")))
     }
+}
+
+fn upgrade(module: &[u8]) -> io::Result<()> {
+    let copy = format!("/run/scenario-{}.ko", std::process::id());
+    fs::write(&copy, module)?;
+    let command = Command::new("mlx4-cm-pv")
+        .args(["upgrade", "--module", &copy])
+        .output();
+    fs::remove_file(&copy)?;
+    let cause = match command {
+        Ok(output) if output.status.success() => return Ok(()),
+        Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
+        Err(error) => format!("mlx4-cm-pv: {error}"),
+    };
+    Err(io::Error::other(format!(
+        "cannot upgrade the module: {cause}"
+    )))
 }
 
 fn load(module: &[u8]) -> io::Result<()> {

@@ -3,8 +3,8 @@
 //! The `key=value` words on one side of a line's arrow.
 
 use super::Parsed;
-use crate::mad::{Field, Message};
 use crate::script::{node_guid, peer_guid, Value, LAST_FUNCTION};
+use mad::{Field, Message};
 
 /// A guest's ids and a peer's. The top bit sets them apart from any wire id.
 const CONSTANTS: [(&str, u64); 6] = [
@@ -19,12 +19,15 @@ const WIRE_IDS: [char; 3] = ['P', 'Q', 'R'];
 const IDS: [(&str, Field); 2] = [("local", Field::Local), ("remote", Field::Remote)];
 
 /// Keys that take a plain number, with the fields that they set and their largest value.
-const NUMBERS: [(&str, &[Field], u64); 9] = [
+const NUMBERS: [(&str, &[Field], u64); 12] = [
     ("timeout", &[Field::RemoteTimeout, Field::LocalTimeout], 31),
     ("retries", &[Field::Retries], 15),
     ("about", &[Field::About], 3),
     ("reason", &[Field::Reason], 0xffff),
     ("service", &[Field::Service], 31),
+    ("qpn", &[Field::Qpn], 0xff_ffff),
+    ("xrc_qpn", &[Field::XrcQpn], 0xff_ffff),
+    ("transport", &[Field::Transport], 3),
     ("tid", &[Field::Tid], u64::MAX),
     ("method", &[Field::Method], 0xff),
     ("base_version", &[Field::BaseVersion], 0xff),

@@ -5,14 +5,17 @@
 //! The layout is stated here apart from the core's, so that a wrong offset in one shows up.
 //!
 //! ```
-//! use scenario::mad::{Field, Mad, Message};
+//! use mad::{Field, Mad, Message};
 //!
 //! let rej = Mad::new(Message::Rej).ids(0xa, 7).with(Field::Reason, 10);
 //! assert_eq!(rej.0[24..36], [0, 0, 0, 0xa, 0, 0, 0, 7, 0x80, 0, 0, 10]);
 //! assert_eq!(rej.remote(), 7);
 //! ```
 
+#![forbid(unsafe_code)]
+
 use std::fmt;
+use std::net::{IpAddr, SocketAddr};
 
 /// Bytes in a MAD.
 pub const SIZE: usize = 256;
@@ -58,9 +61,26 @@ impl Message {
         (Self::ClassPortInfo, 0x01, "classportinfo"),
     ];
 
+    /// The eleven messages that ib_cm sends or receives.
+    pub fn all() -> impl Iterator<Item = Self> {
+        let known = Self::KNOWN.into_iter().map(|row| row.0);
+        known.filter(|&message| message != Self::ClassPortInfo)
+    }
+
     pub fn from_attribute(attribute: u16) -> Self {
         let known = Self::KNOWN.iter().find(|row| row.1 == attribute);
         known.map_or(Self::Unknown(attribute), |row| row.0)
+    }
+
+    /// The message in bytes from the wire; `None` for another class, or for too few bytes.
+    pub fn of(mad: &[u8]) -> Option<Self> {
+        let attribute = mad.get(16..)?.first_chunk()?;
+        (mad[1] == CM_CLASS).then(|| Self::from_attribute(u16::from_be_bytes(*attribute)))
+    }
+
+    /// The name in capitals, as fault rules and the rigs' logs have it.
+    pub fn name(self) -> String {
+        self.to_string().to_uppercase()
     }
 
     pub fn attribute(self) -> u16 {
@@ -96,9 +116,18 @@ impl Message {
             (Field::Guid, Self::Req) => (40, 64, 0),
             (Field::Guid, Self::Rep) => (52, 64, 0),
             (Field::Guid, Self::Rej) => (36, 64, 0),
+            (Field::ServiceId, Self::Req | Self::SidrReq) => (32, 64, 0),
+            (Field::Qpn, Self::Req) => (56, 24, 0),
+            (Field::Qpn, Self::Rep | Self::Lap) => (36, 24, 0),
+            (Field::Qpn, Self::Dreq) => (32, 24, 0),
+            (Field::XrcQpn, Self::Rep) => (40, 24, 0),
+            (Field::Transport, Self::Req) => (67, 2, 1),
             (Field::RemoteTimeout, Self::Req) => (67, 5, 3),
             (Field::LocalTimeout, Self::Req) => (71, 5, 3),
             (Field::Retries, Self::Req) => (75, 4, 4),
+            (Field::SourcePrefix, Self::Req) => (80, 64, 0),
+            (Field::Source, Self::Req) => (88, 64, 0),
+            (Field::TargetPrefix, Self::Req) => (96, 64, 0),
             (Field::Target, Self::Req) => (104, 64, 0),
             (Field::AckTimeout, Self::Req) => (119, 5, 3),
             (Field::About, Self::Mra | Self::Rej) => (32, 2, 6),
@@ -132,7 +161,20 @@ pub enum Field {
     Remote,
     /// The sender's CA GUID in a REQ or a REP, and the ARI of a timeout REJ.
     Guid,
-    /// The interface id of the GID that a REQ is for.
+    ServiceId,
+    /// The sender's QP in a REQ or a REP, and the receiver's in a DREQ or a LAP.
+    Qpn,
+    /// Where the REP of an XRC connection has its sender's QP.
+    XrcQpn,
+    /// A REQ's transport service type: 0 RC, 1 UC, 3 XRC.
+    Transport,
+    /// The upper half of the GID that a REQ is from.
+    SourcePrefix,
+    /// The interface id of that GID.
+    Source,
+    /// The upper half of the GID that a REQ is for.
+    TargetPrefix,
+    /// The interface id of that GID.
     Target,
     RemoteTimeout,
     LocalTimeout,
@@ -156,7 +198,7 @@ impl Mad {
         Self::filled(message, 0)
     }
 
-    /// As [`Mad::new`], with `fill` in each payload position that is no [`Field`].
+    /// As [`Mad::new`], with `fill` in each payload position that has no default below.
     pub fn filled(message: Message, fill: u8) -> Self {
         let mut mad = Self([0; SIZE]);
         mad.0[1] = CM_CLASS;
@@ -191,6 +233,27 @@ impl Mad {
             .with(Field::Reason, REASON_TIMEOUT)
             .with(Field::AriLength, 8)
             .with(Field::Guid, guid)
+    }
+
+    /// Gives a REQ or a SIDR_REQ the service id and the private data that rdma_cm would.
+    #[must_use]
+    pub fn between(mut self, source: SocketAddr, destination: SocketAddr) -> Self {
+        const TCP_PORTS: u64 = 0x0106_0000;
+        const UDP_PORTS: u64 = 0x0111_0000;
+
+        let (private_data, ports) = match self.message() {
+            Message::SidrReq => (40, UDP_PORTS),
+            _ => (164, TCP_PORTS),
+        };
+        let padded = |end: SocketAddr| match end.ip() {
+            IpAddr::V4(address) => address.to_ipv6_compatible().octets(),
+            IpAddr::V6(address) => address.octets(),
+        };
+        let versions = [0, if source.is_ipv4() { 0x40 } else { 0x60 }];
+        let port = source.port().to_be_bytes();
+        let header = [&versions[..], &port, &padded(source), &padded(destination)].concat();
+        self.0[private_data..][..header.len()].copy_from_slice(&header);
+        self.with(Field::ServiceId, ports | u64::from(destination.port()))
     }
 
     pub fn message(&self) -> Message {
