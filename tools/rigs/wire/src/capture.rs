@@ -142,7 +142,7 @@ impl Datagram<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Message;
+    use mad::Message;
 
     const FIRST_RECORD: usize = 24;
 
@@ -179,7 +179,7 @@ mod tests {
 
     #[test]
     fn a_mad_makes_a_packet_of_72_words() {
-        let mad = Message::Req.blank_mad();
+        let mad = mad::Mad::new(Message::Req).0;
         let datagram = Datagram {
             source_lid: 1,
             destination_lid: 2,

@@ -2,7 +2,7 @@
 
 //! Decides what becomes of a MAD.
 
-use crate::Message;
+use mad::Message;
 use std::{fmt, time::Duration};
 
 /// Where a MAD can come to harm.
@@ -135,7 +135,7 @@ mod tests {
     fn struck(rules: &str, hop: Hop, message: Message, mads: usize) -> Vec<usize> {
         let mut faults: Faults = rules.parse().unwrap();
         (0..mads)
-            .filter(|_| faults.fate(hop, &message.blank_mad()) != Fate::Pass)
+            .filter(|_| faults.fate(hop, &mad::Mad::new(message).0) != Fate::Pass)
             .collect()
     }
 
@@ -180,7 +180,8 @@ mod tests {
     #[test]
     fn rules_without_a_seed_draw_independently() {
         let mut faults: Faults = "drop REQ chance 50%; drop REP chance 50%".parse().unwrap();
-        let mut fate = |message: Message| faults.fate(Hop::wire(None, None), &message.blank_mad());
+        let mut fate =
+            |message: Message| faults.fate(Hop::wire(None, None), &mad::Mad::new(message).0);
         assert!((0..64).any(|_| fate(Message::Req) != fate(Message::Rep)));
     }
 
@@ -188,7 +189,8 @@ mod tests {
     fn the_first_rule_to_strike_decides() {
         let text = "delay 1.5s REQ count 1 # slow\nduplicate REQ count 1; drop REQ";
         let mut faults: Faults = text.parse().unwrap();
-        let fates = [(); 3].map(|()| faults.fate(Hop::wire(None, None), &Message::Req.blank_mad()));
+        let fates =
+            [(); 3].map(|()| faults.fate(Hop::wire(None, None), &mad::Mad::new(Message::Req).0));
         let delay = Fate::Delay(Duration::from_millis(1500));
         assert_eq!(fates, [delay, Fate::Duplicate, Fate::Drop]);
         assert_eq!(
@@ -200,7 +202,7 @@ mod tests {
     #[test]
     fn other_classes_and_runts_pass() {
         let mut faults: Faults = "drop any".parse().unwrap();
-        let mut mad = Message::Req.blank_mad();
+        let mut mad = mad::Mad::new(Message::Req).0;
         assert_eq!(faults.fate(Hop::wire(None, None), &mad[..17]), Fate::Pass);
         mad[1] = 0x03;
         assert_eq!(faults.fate(Hop::wire(None, None), &mad), Fate::Pass);

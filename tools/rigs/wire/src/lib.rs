@@ -4,10 +4,11 @@
 //! chosen MADs, and capture files.
 //!
 //! ```
-//! use wire::{Fate, Faults, Hop, Message};
+//! use mad::Message;
+//! use wire::{Fate, Faults, Hop};
 //!
 //! let mut faults: Faults = "drop RTU at tunnel from 1 count 1".parse()?;
-//! let rtu = Message::Rtu.blank_mad();
+//! let rtu = mad::Mad::new(Message::Rtu).0;
 //! assert_eq!(faults.fate(Hop::tunnel_from(2), &rtu), Fate::Pass);
 //! assert_eq!(faults.fate(Hop::tunnel_from(1), &rtu), Fate::Drop);
 //! assert_eq!(faults.fate(Hop::tunnel_from(1), &rtu), Fate::Pass);

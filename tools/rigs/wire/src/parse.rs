@@ -2,7 +2,8 @@
 
 //! Reads fault rules.
 
-use crate::{fault::Rule, Fate, Faults, Hop, Message, Place};
+use crate::{fault::Rule, Fate, Faults, Hop, Place};
+use mad::Message;
 use std::{error::Error, fmt, str::FromStr, time::Duration};
 
 /// The rules' syntax, for a program's help.
@@ -120,14 +121,16 @@ fn default_seed(text: &str) -> u64 {
 
 fn messages(list: &str) -> Result<Vec<Message>, String> {
     if list == "any" {
-        return Ok(Message::ALL.into());
+        return Ok(Message::all().collect());
     }
     let message = |name| {
-        Message::ALL
-            .into_iter()
+        Message::all()
             .find(|message| message.name().eq_ignore_ascii_case(name))
             .ok_or_else(|| {
-                let known = Message::ALL.map(Message::name).join(", ");
+                let known = Message::all()
+                    .map(Message::name)
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 format!("'{name}' is not one of {known}")
             })
     };

@@ -4,8 +4,8 @@
 //! but the functions here share one ib_cm, which never does.
 
 use crate::frame::{id_at, LOCAL_ID, REMOTE_ID};
+use mad::Message;
 use standin::Mad;
-use wire::Message;
 
 /// Stands for the id of the next connection that a function opens.
 pub struct Alias {
@@ -31,10 +31,11 @@ impl Alias {
 
     /// Edits a MAD that the function is about to receive.
     pub fn undo(&self, mad: &mut Mad) {
-        let has_remote_id = !matches!(
-            Message::of(mad),
-            None | Some(Message::Req | Message::SidrReq | Message::SidrRep)
-        );
+        let has_remote_id = Message::all()
+            .filter(|message| {
+                !matches!(message, Message::Req | Message::SidrReq | Message::SidrRep)
+            })
+            .any(|message| Message::of(mad) == Some(message));
         if let Some(real) = self.real {
             if has_remote_id && id_at(mad, REMOTE_ID) == self.shown {
                 mad[REMOTE_ID].copy_from_slice(&real.to_be_bytes());

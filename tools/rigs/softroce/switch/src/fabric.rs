@@ -11,9 +11,10 @@ use crate::{
     alias::Alias,
     frame::{self, id_at, CmFrame, Mac, LOCAL_ID, REMOTE_ID},
 };
+use mad::Message;
 use standin::Mad;
 use std::{fmt, io, time::Instant};
-use wire::{DelayLine, Fate, Faults, Hop, Message, Place};
+use wire::{DelayLine, Fate, Faults, Hop, Place};
 
 /// All that the fabric does to the world.
 pub trait Outside {
@@ -203,7 +204,8 @@ impl<O: Outside> Fabric<O> {
 
     fn log(&mut self, transit: &Transit, step: &str, outcome: &str) -> io::Result<()> {
         let [from, to] = [transit.from, transit.to].map(|port| &self.ports[port].name);
-        let message = Message::of(&transit.frame.mad).map_or("other", Message::name);
+        let message = Message::all().find(|&known| Message::of(&transit.frame.mad) == Some(known));
+        let message = message.map_or("other".into(), Message::name);
         self.outside.log(format_args!(
             "{from:4} > {to:4}  {message:8}  {step:9}  {outcome}"
         ))

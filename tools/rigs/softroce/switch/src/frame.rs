@@ -2,9 +2,9 @@
 
 //! RoCEv2 over IPv4, as Soft-RoCE sends it: no VLAN tag, no IP options and no UDP checksum.
 
+use mad::{Message, SIZE as MAD_SIZE};
 use standin::Mad;
 use std::ops::Range;
-use wire::{Message, MAD_SIZE};
 
 pub type Mac = [u8; 6];
 
@@ -71,7 +71,7 @@ impl CmFrame {
             && headers[UDP_PORT] == ROCE_PORT
             && headers[BTH] == UD_SEND_ONLY
             && headers[BTH_QP] == GSI_QP
-            && Message::is_cm(&mad);
+            && Message::of(&mad).is_some();
         let headers = *headers;
         is_cm.then_some(Self { headers, mad })
     }
@@ -112,7 +112,7 @@ mod tests {
     use super::*;
 
     fn sample() -> Vec<u8> {
-        CmFrame::new([2; 6], [4; 6], Message::Req.blank_mad()).to_bytes()
+        CmFrame::new([2; 6], [4; 6], mad::Mad::new(Message::Req).0).to_bytes()
     }
 
     fn with_changed(byte: usize) -> Option<CmFrame> {

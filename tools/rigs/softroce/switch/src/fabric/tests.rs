@@ -71,7 +71,7 @@ fn fabric(rules: &str) -> Fabric<Mock> {
 }
 
 fn send(fabric: &mut Fabric<Mock>, from: usize, to: usize, message: Message, ids: [u32; 2]) {
-    let mut mad = message.blank_mad();
+    let mut mad = mad::Mad::new(message).0;
     mad[LOCAL_ID.start..REMOTE_ID.end].copy_from_slice(ids.map(u32::to_be_bytes).as_flattened());
     let frame = CmFrame::new(mac(to), mac(from), mad).to_bytes();
     fabric.receive(from, &frame, Instant::now()).unwrap();
