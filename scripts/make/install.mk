@@ -9,6 +9,7 @@ ZSHDIR ?= $(DATADIR)/zsh/site-functions
 
 COMMAND := build/command/mlx4-cm-pv
 COMMAND_CRATE := tools/mlx4-cm-pv
+COMMAND_SOURCES := $(shell find $(wildcard $(COMMAND_CRATE) tools/audit tools/protocol src/protocol) -type f)
 BUILT_MODULE := build/kbuild/mlx4_cm_pv.ko
 
 INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/mlx4-cm-pv
@@ -27,7 +28,7 @@ command: $(COMMAND) ## Build the static mlx4-cm-pv with this host's cargo
 
 # Only the last step differs from an ordinary build, so the dependencies are shared with it.
 $(COMMAND): export CARGO_TARGET_DIR ?= $(CURDIR)/build/command/cargo
-$(COMMAND): tools/Cargo.toml tools/Cargo.lock $(COMMAND_CRATE)/Cargo.toml $(wildcard $(COMMAND_CRATE)/src/*)
+$(COMMAND): tools/Cargo.toml tools/Cargo.lock $(COMMAND_SOURCES)
 	@command -v cargo >/dev/null || { echo "mlx4-cm-pv needs cargo; run: apt-get install cargo" >&2; exit 1; }
 	@cd tools && cargo rustc --release --locked -p mlx4-cm-pv --bin mlx4-cm-pv -- \
 		-C target-feature=+crt-static -C strip=symbols
