@@ -111,9 +111,15 @@ expect_between() {
 	{ [ "$2" -ge "$3" ] && [ "$2" -le "$4" ]; } || fail "$1 is $2, not between $3 and $4"
 }
 
-# expect_failure COMMAND...
+# expect_failure PATTERN COMMAND...: the command fails, and its complaint matches
+# the extended regular expression. A missing or killed command does not count.
 expect_failure() {
-	! "$@" 2>/dev/null || fail "succeeded, but should not: $*"
+	local pattern='' complaint status=0
+	type -t "$1" >/dev/null || { pattern=$1 && shift; }
+	complaint=$(LC_ALL=C "$@" 2>&1 >/dev/null) || status=$?
+	[ "$status" != 0 ] || fail "succeeded, but should not: $*"
+	[ "$status" -lt 126 ] || fail "ended with status $status: $*: $complaint"
+	[[ $complaint =~ $pattern ]] || fail "$* failed with '$complaint', not with '$pattern'"
 }
 
 # wait_for SECONDS COMMAND...: until the command succeeds.
@@ -261,7 +267,7 @@ unload_all() {
 	local patch
 	[ -n "${MODULES:-}" ] || return 0
 	[ ! -d /sys/module/mlx4_cm_standin ] || rmmod mlx4_cm_standin
-	for patch in mlx4_cm_cumulative mlx4_cm_pv; do
+	for patch in mlx4_cm_{cumulative,rival,stealthy,pv}; do
 		[ ! -d "/sys/module/$patch" ] || remove_patch "$patch"
 	done
 }

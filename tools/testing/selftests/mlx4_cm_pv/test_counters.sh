@@ -85,8 +85,8 @@ eviction_and_flush() {
 	expect_one sidr 1 0
 	send 0 out mra local=10 remote=7
 	expect_only entries/{mra_sent,total,peak}=1 counters/{multiplexed=2,evicted=1}
-	expect_failure put "$CM_PV/functions/1/flush" 0
-	expect_failure put "$CM_PV/functions/1/flush" all
+	expect_failure "Invalid argument" put "$CM_PV/functions/1/flush" 0
+	expect_failure "Invalid argument" put "$CM_PV/functions/1/flush" all
 	put "$CM_PV/functions/2/flush" 1
 	expect_attrs mlx4_0 entries/total=1
 	put "$CM_PV/functions/1/flush" 1

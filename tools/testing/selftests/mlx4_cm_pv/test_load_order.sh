@@ -139,7 +139,7 @@ wrong_build_before_the_module() {
 	with_driver wrong
 	standin create 0
 	cm-traffic open live count=10
-	expect_failure insert mlx4_cm_pv
+	expect_failure "Invalid module format" insert mlx4_cm_pv
 	expect_log "$WRONG_BUILD_LINE"
 	[ ! -e "$CM_PV" ] || fail "$CM_PV was left behind"
 	expect_served_by c 0

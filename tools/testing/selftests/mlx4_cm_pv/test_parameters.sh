@@ -20,7 +20,7 @@ expect_range() {
 	done
 	shift
 	while [ $# != 0 ]; do
-		expect_failure put "$file" "$1"
+		expect_failure "Invalid argument|out of range" put "$file" "$1"
 		expect_eq "$file after '$1'" "$(<"$file")" "$good"
 		shift
 	done
@@ -49,7 +49,7 @@ bad_values_refuse_the_load() {
 	local parameter
 	standin create 0
 	for parameter in quota=0 quota=16777217 min_hold=0 min_hold=1201 debug=2; do
-		expect_failure insert mlx4_cm_pv "$parameter"
+		expect_failure "Invalid parameters|out of range" insert mlx4_cm_pv "$parameter"
 		[ ! -e "$PATCH" ] || fail "$parameter left the patch behind"
 	done
 	load_module quota=5 min_hold=6 debug=1

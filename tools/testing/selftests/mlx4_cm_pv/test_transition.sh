@@ -116,7 +116,7 @@ devices_come_and_go_in_a_stalled_detach() {
 a_cumulative_patch_is_refused_until_detach() {
 	attach
 	cm-traffic open live count=10
-	expect_failure insert mlx4_cm_cumulative
+	expect_failure "Invalid parameters" insert mlx4_cm_cumulative
 	read_log | grep -q "mlx4_cm_cumulative.*not compatible" || fail "the log gives no cause"
 	expect_attrs mlx4_0 state=attached entries/established=10
 
