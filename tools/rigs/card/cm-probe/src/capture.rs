@@ -8,7 +8,7 @@ use std::{
     fs,
     io::{self, Write},
 };
-use wire::{Link, MAD_SIZE};
+use wire::Link;
 
 const FILE_HEADER: usize = 24;
 const FILE_LINK_TYPE: usize = 20;
@@ -25,7 +25,7 @@ fn le32(bytes: &[u8], at: usize) -> Option<usize> {
 
 fn line(packet: &[u8]) -> Option<String> {
     let (packet, _) = packet.split_last_chunk::<CRCS>()?;
-    let (headers, mad) = packet.split_last_chunk::<MAD_SIZE>()?;
+    let (headers, mad) = packet.split_last_chunk::<{ mad::SIZE }>()?;
     let lid = |at| Some(u16::from_be_bytes(*headers.get(at..)?.first_chunk()?));
     let (source, destination) = (lid(LRH_SOURCE)?, lid(LRH_DESTINATION)?);
     Some(format!("{source} {destination} {}", describe(mad)?))

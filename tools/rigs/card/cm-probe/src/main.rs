@@ -6,85 +6,119 @@ mod capture;
 mod rdma_cm;
 mod umad;
 
-use anyhow::{bail, Context, Result};
-use rdma_cm::{Channel, EventKind};
-use std::{env, net::SocketAddrV4, process::ExitCode, str::FromStr, thread, time::Duration};
-use wire::{Message, MAD_SIZE};
-
-const USAGE: &str = "usage:
-  cm-probe request ID LID GID    send a REQ with this local id (in hex) through umad, and print
-                                 the answer; ib_cm must not be loaded
-  cm-probe accept IP:PORT        accept one connection without waiting for its RTU
-  cm-probe connect IP:PORT TIME  connect, and disconnect after so many seconds
-  cm-probe list PCAP             print the CM messages in a capture of InfiniBand";
+use anyhow::{Context, Result};
+use clap::Parser;
+use mad::Message;
+use rdma_cm::{Channel, EventKind, Id};
+use std::{
+    net::{Ipv6Addr, SocketAddrV4},
+    num::ParseIntError,
+    path::PathBuf,
+    process::ExitCode,
+    thread,
+    time::Duration,
+};
 
 const LOCAL_ID: usize = 24;
 const REMOTE_ID: usize = 28;
 
+#[derive(Parser)]
+#[command(about)]
+enum Command {
+    /// Send a REQ through umad, and print the answer; ib_cm must not be loaded
+    Request {
+        /// The REQ's local id, in hex
+        #[arg(value_parser = parse_id)]
+        id: u32,
+        lid: u16,
+        gid: Ipv6Addr,
+    },
+    /// Accept one connection without waiting for its RTU
+    Accept {
+        address: SocketAddrV4,
+        /// Leave the request waiting this long
+        #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+        after: u64,
+    },
+    /// Connect, and disconnect after so many seconds
+    Connect {
+        address: SocketAddrV4,
+        seconds: u64,
+        /// Then also wait until this file exists
+        #[arg(long, value_name = "FILE")]
+        until: Option<PathBuf>,
+    },
+    /// Connect, and reject the server's REP
+    Reject { address: SocketAddrV4 },
+    /// Print the CM messages in a capture of the model's
+    List { pcap: String },
+}
+
+fn parse_id(text: &str) -> Result<u32, ParseIntError> {
+    u32::from_str_radix(text.trim_start_matches("0x"), 16)
+}
+
 /// A CM message's name and its two id fields.
-fn describe(mad: &[u8; MAD_SIZE]) -> Option<String> {
+fn describe(mad: &[u8; mad::SIZE]) -> Option<String> {
     let id = |at: usize| u32::from_be_bytes([mad[at], mad[at + 1], mad[at + 2], mad[at + 3]]);
-    let (message, local, remote) = (Message::of(mad)?, id(LOCAL_ID), id(REMOTE_ID));
+    let (message, local, remote) = (Message::of(mad)?.name(), id(LOCAL_ID), id(REMOTE_ID));
     Some(format!("{message} {local:#010x} {remote:#010x}"))
 }
 
-fn parse<T: FromStr>(what: &str, text: &str) -> Result<T> {
-    (text.parse().ok()).with_context(|| format!("'{text}' is not {what}"))
-}
-
-fn address(text: &str) -> Result<SocketAddrV4> {
-    parse("an IPv4 address and a port", text)
-}
-
 /// A storage target does the same when data overtakes the RTU.
-fn accept(address: SocketAddrV4) -> Result<()> {
-    let channel = Channel::new()?;
+fn accept(channel: &Channel, address: SocketAddrV4, delay: Duration) -> Result<()> {
     channel.create_id()?.listen(address)?;
     let id = channel.expect(EventKind::ConnectRequest)?;
+    thread::sleep(delay);
     id.accept()?;
     id.notify_established()?;
     channel.expect(EventKind::Established)?;
     channel.expect(EventKind::Disconnected)?.disconnect()
 }
 
-fn connect(address: SocketAddrV4, time: Duration) -> Result<()> {
-    let channel = Channel::new()?;
+/// Sends a REQ, and waits for its REP.
+fn request(channel: &Channel, address: SocketAddrV4) -> Result<Id> {
     channel.create_id()?.resolve_address(address)?;
     channel
         .expect(EventKind::AddressResolved)?
         .resolve_route()?;
     channel.expect(EventKind::RouteResolved)?.connect()?;
-    let id = channel.expect(EventKind::ConnectResponse)?;
-    id.establish()?;
-    thread::sleep(time);
-    id.disconnect()?;
-    println!("Disconnecting");
-    channel.expect(EventKind::Disconnected).map(drop)
+    channel.expect(EventKind::ConnectResponse)
 }
 
-fn run(arguments: &[&str]) -> Result<()> {
-    match *arguments {
-        ["request", id, lid, gid] => {
-            let id = u32::from_str_radix(id.trim_start_matches("0x"), 16)
-                .with_context(|| format!("'{id}' is not a 32-bit id in hex"))?;
-            let answer = umad::request(id, parse("a LID", lid)?, parse("a GID", gid)?)?;
-            let answer = describe(&answer).context("the answer is no CM message")?;
-            println!("{answer}");
+fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Request { id, lid, gid } => {
+            let answer = describe(&umad::request(id, lid, gid)?);
+            println!("{}", answer.context("the answer is no CM message")?);
             Ok(())
         }
-        ["accept", at] => accept(address(at)?),
-        ["connect", to, time] => {
-            let time = Duration::from_secs(parse("a number of seconds", time)?);
-            connect(address(to)?, time)
+        Command::Accept { address, after } => {
+            accept(&Channel::new()?, address, Duration::from_secs(after))
         }
-        ["list", path] => capture::list(path).with_context(|| path.to_owned()),
-        _ => bail!("{USAGE}"),
+        Command::Connect {
+            address,
+            seconds,
+            until,
+        } => {
+            let channel = Channel::new()?;
+            let id = request(&channel, address)?;
+            id.establish()?;
+            thread::sleep(Duration::from_secs(seconds));
+            while until.as_ref().is_some_and(|file| !file.exists()) {
+                thread::sleep(Duration::from_millis(500));
+            }
+            id.disconnect()?;
+            println!("Disconnecting");
+            channel.expect(EventKind::Disconnected).map(drop)
+        }
+        Command::Reject { address } => request(&Channel::new()?, address)?.reject(),
+        Command::List { pcap } => capture::list(&pcap).context(pcap),
     }
 }
 
 fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args().skip(1).collect();
-    if let Err(error) = run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+    if let Err(error) = run(Command::parse()) {
         eprintln!("cm-probe: {error:#}");
         return ExitCode::FAILURE;
     }

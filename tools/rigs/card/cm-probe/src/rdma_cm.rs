@@ -64,6 +64,7 @@ extern "C" {
     fn rdma_resolve_route(id: *mut c_void, timeout_ms: c_int) -> c_int;
     fn rdma_connect(id: *mut c_void, parameters: &Parameters) -> c_int;
     fn rdma_accept(id: *mut c_void, parameters: &Parameters) -> c_int;
+    fn rdma_reject(id: *mut c_void, private_data: *const c_void, length: u8) -> c_int;
     fn rdma_establish(id: *mut c_void) -> c_int;
     fn rdma_notify(id: *mut c_void, event: c_int) -> c_int;
     fn rdma_disconnect(id: *mut c_void) -> c_int;
@@ -170,6 +171,10 @@ impl Id {
 
     pub fn accept(&self) -> Result<()> {
         call!(rdma_accept(self.0, &Parameters::new()))
+    }
+
+    pub fn reject(&self) -> Result<()> {
+        call!(rdma_reject(self.0, ptr::null(), 0))
     }
 
     /// Sends the RTU.

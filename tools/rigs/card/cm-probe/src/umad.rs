@@ -2,15 +2,14 @@
 
 //! Sends a REQ past ib_cm, which would choose the id itself.
 
-use crate::LOCAL_ID;
 use anyhow::{ensure, Context, Result};
+use mad::{Field, Mad, Message};
 use std::{
     fs::File,
     io::{self, Read, Write},
     net::Ipv6Addr,
     os::fd::AsRawFd,
 };
-use wire::{Message, MAD_SIZE};
 
 const DEVICE: &str = "/dev/infiniband/umad0";
 const ENABLE_PKEY: libc::Ioctl = 0x1b03;
@@ -67,7 +66,7 @@ fn put<const SIZE: usize>(buffer: &mut [u8], at: usize, value: [u8; SIZE]) {
 }
 
 /// Returns the first CM message to arrive, which must belong to this REQ's transaction.
-pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; MAD_SIZE]> {
+pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; mad::SIZE]> {
     let mut device = (File::options().read(true).write(true).open(DEVICE)).context(DEVICE)?;
     let agent = register(&device).context("cannot register for the CM class; is ib_cm loaded?")?;
     let mut transaction = [0; 4];
@@ -78,13 +77,12 @@ pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; MAD_SIZE]> {
     put(&mut header, HEADER_QP, 1u32.to_be_bytes());
     put(&mut header, HEADER_QKEY, QP1_QKEY.to_be_bytes());
     put(&mut header, HEADER_LID, lid.to_be_bytes());
-    let mut mad = Message::Req.blank_mad();
+    let mut mad = Mad::new(Message::Req).with(Field::Local, id.into()).0;
     put(&mut mad, TRANSACTION, transaction);
-    put(&mut mad, LOCAL_ID, id.to_be_bytes());
     put(&mut mad, REQ_TARGET_GID, target.octets());
     device.write_all(&[&header[..], &mad].concat())?;
 
-    let mut answer = [0; HEADER_SIZE + MAD_SIZE];
+    let mut answer = [0; HEADER_SIZE + mad::SIZE];
     device.read_exact(&mut answer)?;
     mad.copy_from_slice(&answer[HEADER_SIZE..]);
     let is_own = mad[TRANSACTION..].starts_with(&transaction);
