@@ -77,7 +77,7 @@ pub fn serve(directory: &Path, ports: &[&str]) -> Result<()> {
     let taps = ports.iter().map(|port| Tap::create(&port.name));
     let taps = taps.collect::<Result<_>>()?;
     // Before the files are emptied, since it fails if they are another switch's.
-    let control = Control::listen(directory)?;
+    let mut control = Control::listen(directory)?;
     let log = directory.join("log");
     let guest = Guest {
         device,
@@ -92,9 +92,9 @@ pub fn serve(directory: &Path, ports: &[&str]) -> Result<()> {
 
     while running {
         let taps = fabric.outside.taps.iter().map(Tap::as_fd);
-        let files: Vec<_> = taps.chain([control.as_fd()]).collect();
+        let files: Vec<_> = taps.chain(control.files()).collect();
         let mut ready = tap::wait(&files, fabric.next_due())?;
-        let is_asked = ready.pop() == Some(true);
+        let is_asked = ready.split_off(fabric.outside.taps.len()).contains(&true);
 
         fabric.release(Instant::now())?;
         for port in (0..ready.len()).filter(|&port| ready[port]) {
