@@ -3,6 +3,9 @@
 
 ON ?= core
 
+# For reading compressed captures.
+BUILD_PACKAGES += pkgconf liblzma-dev libzstd-dev
+
 .PHONY: scenario replay scenario-file
 
 # The sysroot and the guests see only the checkout, so they get a copy of FILE.
@@ -13,14 +16,14 @@ scenario-file: sysroot
 	@$(CARGO) build --quiet --release --locked -p scenario
 	@[ "$$FILE" -ef "$(SCENARIO_FILE)" ] || install -D -m 644 -- "$$FILE" "$(SCENARIO_FILE)"
 
-scenario: scenario-file $(if $(filter module c,$(ON)),module standin) ## Run the scenarios in FILE (ON=core, module or c)
+scenario: ## Run the scenarios in FILE (ON=core, module or c)
+replay: ## Replay the CM MADs of the capture FILE (ON=core, module or c)
+
+scenario replay: scenario-file $(if $(filter module c,$(ON)),module standin)
 ifeq ($(ON),core)
-	@$(IN) build/cargo/release/scenario run "$(SCENARIO_FILE)"
+	@$(IN) build/cargo/release/scenario $(@:scenario=run) "$(SCENARIO_FILE)"
 else ifneq ($(filter module c,$(ON)),)
-	@scripts/vm --clock skip --name scenario scripts/guest/scenario $(ON) "$(SCENARIO_FILE)"
+	@scripts/vm --clock skip --name $@ scripts/guest/$@ $(ON) "$(SCENARIO_FILE)"
 else
 	@echo "ON is '$(ON)'; it must be core, module or c" >&2; exit 1
 endif
-
-replay: scenario-file ## Pass the CM MADs of the capture FILE through the core
-	@$(IN) build/cargo/release/scenario replay "$(SCENARIO_FILE)"

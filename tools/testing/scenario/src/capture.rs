@@ -1,22 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Finds the CM MADs in a pcap or pcapng file.
+//! Finds the CM MADs in a pcap or pcapng file, which may be compressed.
 
 mod packet;
 
-use anyhow::{anyhow, bail, Result};
+use anyhow::{anyhow, bail, ensure, Result};
 use mad::Mad;
 use pcap_parser::{Block, Linktype, PcapBlockOwned, PcapError};
-use std::io::Read;
+use std::collections::BTreeMap;
+use std::io::{self, Read};
 use std::time::Duration;
 
 pub use packet::End;
 
 /// Far more than any block that holds one packet.
 const BUFFER_SIZE: usize = 1 << 22;
+/// All are held in memory, and a small compressed file can hold any number.
+const MAX_MADS: usize = 2_000_000;
+const MAX_INTERFACES: usize = 65_536;
+
+const NOT_A_CAPTURE: &str = "this is not a pcap or pcapng file, plain or in gzip, xz or zstd";
 
 /// A CM MAD as it was on the wire.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Captured {
     /// Counted from 1, as in Wireshark.
     pub frame: usize,
@@ -26,77 +32,192 @@ pub struct Captured {
     pub mad: Mad,
 }
 
-struct Interface {
-    link: Linktype,
-    ticks_per_second: u64,
+#[derive(Debug, Default)]
+pub struct Capture {
+    /// Never empty.
+    pub mads: Vec<Captured>,
+    /// What could not be read.
+    pub warnings: Vec<String>,
 }
 
-pub fn read(file: impl Read + Send) -> Result<Vec<Captured>> {
-    let mut reader = pcap_parser::create_reader(BUFFER_SIZE, file)
-        .map_err(|_| anyhow!("this is not a pcap or pcapng file"))?;
-    let (mut interfaces, mut mads, mut frame) = (Vec::new(), Vec::new(), 0);
+struct Interface {
+    link: Linktype,
+    ticks_per_second: u128,
+    offset_seconds: i64,
+}
 
-    loop {
-        let (length, block) = match reader.next() {
-            Ok(next) => next,
-            Err(PcapError::Eof) => return Ok(mads),
-            Err(PcapError::Incomplete(_)) => match reader.refill() {
-                Ok(()) => continue,
-                Err(error) => bail!("cannot read on after frame {frame}: {error}"),
-            },
-            Err(_) => bail!("the file is damaged or cut short after frame {frame}"),
+impl Interface {
+    fn time(&self, ticks: u64) -> Duration {
+        let micros = u128::from(ticks) * 1_000_000 / self.ticks_per_second;
+        let offset = self.offset_seconds.saturating_mul(1_000_000);
+        Duration::from_micros((micros as u64).saturating_add_signed(offset))
+    }
+}
+
+/// Fills each buffer, as the parser expects of its first read, and takes an error for the end.
+struct UntilError<'a, R> {
+    inner: R,
+    error: &'a mut Option<io::Error>,
+}
+
+impl<R: Read> Read for UntilError<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut filled = 0;
+        while filled < buffer.len() && self.error.is_none() {
+            match self.inner.read(&mut buffer[filled..]) {
+                Ok(0) => break,
+                Ok(length) => filled += length,
+                Err(error) => *self.error = Some(error),
+            }
+        }
+        Ok(filled)
+    }
+}
+
+pub fn read(file: impl Read + Send) -> Result<Capture> {
+    let inner = match niffler::send::get_reader(Box::new(file)) {
+        Ok((plain, _)) => plain,
+        Err(niffler::Error::IOError(error)) => bail!(error),
+        Err(_) => bail!(NOT_A_CAPTURE),
+    };
+    let (mut frames, mut error) = (Frames::default(), None);
+    let is_whole = frames.read(UntilError {
+        inner,
+        error: &mut error,
+    });
+
+    let last = frames.count;
+    let is_whole = match error {
+        Some(error) if error.kind() == io::ErrorKind::UnexpectedEof && last > 0 => {
+            is_whole.map(|_| false)?
+        }
+        Some(error) => bail!("the file is damaged or cut short after frame {last}: {error}"),
+        None => is_whole?,
+    };
+    let cut = (!is_whole).then(|| format!("the file is cut short after frame {last}"));
+    let skipped = frames.skipped.iter().map(|(link, count)| {
+        format!(
+            "skipped {count} frames of link type {link}, which is not Ethernet, IP or InfiniBand"
+        )
+    });
+    let (mads, warnings): (_, Vec<_>) = (frames.mads, skipped.take(10).chain(cut).collect());
+
+    let causes: String = warnings.iter().map(|cause| format!("; {cause}")).collect();
+    ensure!(!mads.is_empty(), "the capture has no CM MAD{causes}");
+    Ok(Capture { mads, warnings })
+}
+
+#[derive(Default)]
+struct Frames {
+    count: usize,
+    interfaces: Vec<Interface>,
+    mads: Vec<Captured>,
+    /// How many, by link type.
+    skipped: BTreeMap<i32, usize>,
+}
+
+impl Frames {
+    /// Returns whether the last record is whole.
+    fn read(&mut self, file: impl Read + Send) -> Result<bool> {
+        let mut reader =
+            pcap_parser::create_reader(BUFFER_SIZE, file).map_err(|_| anyhow!(NOT_A_CAPTURE))?;
+        loop {
+            match reader.next() {
+                Ok((length, block)) => {
+                    self.take(&block)?;
+                    reader.consume(length);
+                }
+                Err(PcapError::Eof) => return Ok(true),
+                Err(PcapError::UnexpectedEof) => return Ok(false),
+                Err(PcapError::Incomplete(_)) => {
+                    reader.refill().map_err(|error| anyhow!("{error}"))?
+                }
+                Err(_) => bail!("the file is damaged after frame {}", self.count),
+            }
+        }
+    }
+
+    fn take(&mut self, block: &PcapBlockOwned<'_>) -> Result<()> {
+        match block {
+            PcapBlockOwned::LegacyHeader(header) => {
+                let digits = if header.is_nanosecond_precision() {
+                    9
+                } else {
+                    6
+                };
+                self.describe(header.network, digits, 0)
+            }
+            PcapBlockOwned::Legacy(packet) => {
+                let whole = u64::from(packet.ts_sec) * self.interfaces[0].ticks_per_second as u64;
+                self.frame(0, Some(whole + u64::from(packet.ts_usec)), packet.data)
+            }
+            PcapBlockOwned::NG(Block::SectionHeader(_)) => {
+                self.interfaces.clear();
+                Ok(())
+            }
+            PcapBlockOwned::NG(Block::InterfaceDescription(interface)) => self.describe(
+                interface.linktype,
+                interface.if_tsresol,
+                interface.if_tsoffset,
+            ),
+            PcapBlockOwned::NG(Block::EnhancedPacket(packet)) => {
+                let ticks = (u64::from(packet.ts_high) << 32) | u64::from(packet.ts_low);
+                let data = packet
+                    .data
+                    .get(..packet.caplen as usize)
+                    .unwrap_or(packet.data);
+                self.frame(packet.if_id as usize, Some(ticks), data)
+            }
+            PcapBlockOwned::NG(Block::SimplePacket(packet)) => self.frame(0, None, packet.data),
+            PcapBlockOwned::NG(_) => Ok(()),
+        }
+    }
+
+    /// `resolution` is a negative power of ten or, with its top bit set, of two. pcap-parser's own
+    /// reading of it refuses every power of two.
+    fn describe(&mut self, link: Linktype, resolution: u8, offset_seconds: i64) -> Result<()> {
+        let base: u128 = if resolution & 0x80 == 0 { 10 } else { 2 };
+        let count = self.interfaces.len();
+        ensure!(
+            count < MAX_INTERFACES,
+            "a capture may have at most {MAX_INTERFACES} interfaces"
+        );
+        self.interfaces.push(Interface {
+            link,
+            ticks_per_second: base.saturating_pow((resolution & 0x7f).into()),
+            offset_seconds,
+        });
+        Ok(())
+    }
+
+    fn frame(&mut self, interface: usize, ticks: Option<u64>, data: &[u8]) -> Result<()> {
+        self.count += 1;
+        let frame = self.count;
+        let Some(interface) = self.interfaces.get(interface) else {
+            bail!("frame {frame} is from an interface that the file does not describe");
         };
-        if let Some((interface, ticks, data)) = packet_of(&block, &mut interfaces) {
-            frame += 1;
-            let Some(interface) = interfaces.get(interface) else {
-                bail!("frame {frame} is from an interface that the file does not describe");
-            };
-            let found = packet::find_mad(interface.link, data)
-                .map_err(|cause| anyhow!("frame {frame}: {cause}"))?;
-            let micros = u128::from(ticks) * 1_000_000 / u128::from(interface.ticks_per_second);
-            mads.extend(found.map(|(from, to, mad)| Captured {
+        let Some(link) = packet::Link::new(interface.link) else {
+            *self.skipped.entry(interface.link.0 & 0xffff).or_default() += 1;
+            return Ok(());
+        };
+        let found = link
+            .find_mad(data)
+            .map_err(|cause| anyhow!("frame {frame}: {cause}"))?;
+        if let Some((from, to, mad)) = found {
+            ensure!(
+                self.mads.len() < MAX_MADS,
+                "a capture may have at most {MAX_MADS} CM MADs; split it with editcap"
+            );
+            let previous = self.mads.last().map_or(Duration::ZERO, |mad| mad.time);
+            let time = ticks.map_or(previous, |ticks| interface.time(ticks));
+            self.mads.push(Captured {
                 frame,
-                time: Duration::from_micros(micros as u64),
+                time,
                 from,
                 to,
                 mad,
-            }));
+            });
         }
-        reader.consume(length);
+        Ok(())
     }
-}
-
-/// A block's interface, time and packet. Other blocks may describe the interfaces.
-fn packet_of<'a>(
-    block: &PcapBlockOwned<'a>,
-    interfaces: &mut Vec<Interface>,
-) -> Option<(usize, u64, &'a [u8])> {
-    match block {
-        PcapBlockOwned::LegacyHeader(header) => interfaces.push(Interface {
-            link: header.network,
-            ticks_per_second: match header.is_nanosecond_precision() {
-                true => 1_000_000_000,
-                false => 1_000_000,
-            },
-        }),
-        PcapBlockOwned::Legacy(packet) => {
-            let whole = u64::from(packet.ts_sec) * interfaces.first()?.ticks_per_second;
-            return Some((0, whole + u64::from(packet.ts_usec), packet.data));
-        }
-        PcapBlockOwned::NG(Block::SectionHeader(_)) => interfaces.clear(),
-        PcapBlockOwned::NG(Block::InterfaceDescription(description)) => {
-            interfaces.push(Interface {
-                link: description.linktype,
-                ticks_per_second: description.ts_resolution()?,
-            })
-        }
-        PcapBlockOwned::NG(Block::EnhancedPacket(packet)) => {
-            let ticks = (u64::from(packet.ts_high) << 32) | u64::from(packet.ts_low);
-            let data = packet.data.get(..packet.caplen as usize)?;
-            return Some((packet.if_id as usize, ticks, data));
-        }
-        PcapBlockOwned::NG(Block::SimplePacket(packet)) => return Some((0, 0, packet.data)),
-        PcapBlockOwned::NG(_) => {}
-    }
-    None
 }

@@ -3,6 +3,7 @@
 //! Runs scenarios against the protocol core, with a simulated clock.
 
 use crate::play::{Device, Failure, Player};
+use crate::replay::Stage;
 use crate::script::{Scenario, LAST_FUNCTION};
 use mad::Mad;
 use protocol::{DropReason, FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
@@ -48,15 +49,20 @@ impl Host {
         let nanos = time.min(CENTURY).as_nanos() as u64;
         self.core.advance_to(Instant::from_nanos(nanos));
     }
+}
 
-    /// Gives a function another GID on both ports.
-    pub fn assign(&mut self, guid: u64, function: u8) {
-        for port in &mut self.guids {
-            for known in port.iter_mut().filter(|known| **known == guid) {
-                *known = 0;
-            }
-            port[usize::from(function)] = guid;
+impl Stage for Host {
+    fn wait_until(&mut self, time: Duration) {
+        self.advance(time);
+    }
+
+    fn assign(&mut self, port: u8, function: u8, guid: u64) -> io::Result<()> {
+        let guids = &mut self.guids[usize::from(port == 2)];
+        for known in guids.iter_mut().filter(|known| **known == guid) {
+            *known = 0;
         }
+        guids[usize::from(function)] = guid;
+        Ok(())
     }
 }
 

@@ -6,18 +6,17 @@
 //! scenarios run side by side only if they do so at the same times.
 
 mod livepatch;
+mod stand_in;
 
-use crate::play::{Device, Failure, Player};
+use crate::play::{Failure, Player};
 use crate::script::{Action, Line, Scenario};
-use mad::Mad;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 pub use livepatch::{server, Livepatch};
+pub use stand_in::StandIn;
 
-/// Keeps the C code from handing out wire id 0, except where a scenario asks for that.
-const FIRST_WIRE_ID: u32 = 1000;
 /// A failure mentions any longer delay, which may be its cause.
 const NOTABLE_DELAY: Duration = Duration::from_millis(500);
 
@@ -54,7 +53,7 @@ pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Opt
 }
 
 /// A guest that skips idle time would leap ahead while it waits for a page of this program.
-fn pin_program() -> io::Result<()> {
+pub fn pin_program() -> io::Result<()> {
     // SAFETY: The call takes no pointer, and changes the content of no memory.
     match unsafe { libc::mlockall(libc::MCL_CURRENT) } {
         0 => Ok(()),
@@ -102,50 +101,20 @@ fn run_side_by_side(lanes: &mut [Lane<'_>], livepatch: &Livepatch<'_>) -> io::Re
 
 struct Lane<'a> {
     scenario: &'a Scenario,
-    device: standin::Device,
+    device: StandIn,
     player: Player,
     failure: Option<Failure>,
 }
 
 impl<'a> Lane<'a> {
-    fn new(device: u32, scenario: &'a Scenario) -> io::Result<Self> {
+    fn new(index: u32, scenario: &'a Scenario) -> io::Result<Self> {
         // No more than it needs, since each costs the module a tree in sysfs.
         let vfs = scenario.last_function().max(1);
-        let lane = Self {
+        Ok(Self {
             scenario,
-            device: standin::Device::create_master(device, vfs.into())?,
+            device: StandIn::new(index, vfs, scenario.fresh)?,
             player: Player::default(),
             failure: None,
-        };
-        if !scenario.fresh {
-            lane.device.set_pv_id_next(FIRST_WIRE_ID)?;
-        }
-        Ok(lane)
-    }
-}
-
-impl Drop for Lane<'_> {
-    fn drop(&mut self) {
-        if let Err(error) = self.device.destroy() {
-            eprintln!("scenario: {error}");
-        }
-    }
-}
-
-impl Device for standin::Device {
-    fn multiplex(&mut self, port: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
-        Self::multiplex(self, port, function.into(), &mut mad.0)
-    }
-
-    fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32> {
-        Self::demux(self, port, function, &mut mad.0)
-    }
-
-    fn reset(&mut self, function: u8) -> io::Result<()> {
-        Self::reset(self, function.into())
-    }
-
-    fn port_guid(&self, port: u8, function: u8) -> u64 {
-        standin::default_guid(self.index(), port, function.into())
+        })
     }
 }

@@ -3,15 +3,20 @@
 //! The `scenario` command. It prints KTAP, and its status is 1 if a test failed and 2 if it could
 //! not run them.
 
-use anyhow::{anyhow, ensure, Context, Result};
+mod ktap;
+
+use anyhow::{anyhow, Context, Result};
 use clap::{arg, value_parser, ArgMatches, Command};
+use ktap::{Ktap, Verdict};
 use scenario::script::{Scenario, Server};
 use scenario::{capture, host, kernel, parse, replay};
-use std::fmt::Write as _;
 use std::io::{Read, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
+
+/// A capture may have any number of one-way conversations.
+const MAX_WARNINGS: usize = 20;
 
 fn command() -> Command {
     let files = |help| {
@@ -19,58 +24,28 @@ fn command() -> Command {
             .value_parser(value_parser!(PathBuf))
             .help(help)
     };
+    let kernel = arg!(--kernel "Use the stand-in device, served by the module or the C code");
     let run = Command::new("run")
         .about("Run scenarios against the protocol core, or in a guest")
-        .arg(arg!(--kernel "Use the stand-in device, served by the module or the C code"))
+        .arg(&kernel)
         .arg(
-            arg!(--module <KO> "The mlx4_cm_pv.ko that attach and detach lines load")
+            arg!(--module <KO> "The mlx4_cm_pv.ko that attach, detach and upgrade lines load")
                 .value_parser(value_parser!(PathBuf))
                 .requires("kernel"),
         )
         .arg(files("Scenario files"));
     let replay = Command::new("replay")
-        .about("Pass a capture's CM MADs through the core, with each end in turn as the guest")
-        .arg(files("Captures of InfiniBand or RoCE, as pcap or pcapng"));
+        .about("Pass a capture's CM MADs through the map, with each end in turn as the guest")
+        .arg(kernel)
+        .arg(files(
+            "Captures of InfiniBand or RoCE, as pcap or pcapng, plain or compressed",
+        ));
     Command::new("scenario")
         .about("Check what mlx4_cm_pv does with a sequence of CM messages")
         .version(env!("CARGO_PKG_VERSION"))
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([run, replay])
-}
-
-enum Verdict {
-    Pass,
-    Fail,
-    Skip(&'static str),
-}
-
-#[derive(Default)]
-struct Ktap {
-    text: String,
-    tests: usize,
-    failed: usize,
-}
-
-impl Ktap {
-    fn note(&mut self, note: &str) {
-        for line in note.lines() {
-            let _ = writeln!(self.text, "# {line}");
-        }
-    }
-
-    fn result(&mut self, name: &str, verdict: Verdict) {
-        self.tests += 1;
-        let number = self.tests;
-        let _ = match verdict {
-            Verdict::Pass => writeln!(self.text, "ok {number} {name}"),
-            Verdict::Skip(why) => writeln!(self.text, "ok {number} {name} # SKIP {why}"),
-            Verdict::Fail => {
-                self.failed += 1;
-                writeln!(self.text, "not ok {number} {name}")
-            }
-        };
-    }
 }
 
 fn files(args: &ArgMatches) -> impl Iterator<Item = &PathBuf> {
@@ -92,63 +67,100 @@ fn run(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
         scenarios.extend(parsed.into_iter().map(|scenario| (path, scenario)));
     }
 
-    let all: Vec<&Scenario> = scenarios.iter().map(|pair| &pair.1).collect();
-    let results: Vec<_> = if args.get_flag("kernel") {
-        let module = args
-            .get_one::<PathBuf>("module")
-            .map(|path| read(path, u64::MAX));
-        ktap.note(match kernel::server() {
-            Server::Module => "against the module",
-            Server::CCode => "against the C code",
-        });
-        let results = kernel::run(&all, module.transpose()?.as_deref())?;
-        results.into_iter().map(Some).collect()
-    } else {
-        ktap.note("against the protocol core");
-        let run = |scenario: &&Scenario| host::can_run(scenario).then(|| host::run(scenario, 0));
-        all.iter().map(run).collect()
+    let module = args.get_one::<PathBuf>("module");
+    let module = module.map(|path| read(path, u64::MAX)).transpose()?;
+    let server = server(args, ktap);
+    let obstacle = |scenario: &Scenario| match server {
+        None if scenario.hands_over() => Some("attach and detach need a guest"),
+        None if !host::can_run(scenario) => Some("upgrade needs a guest"),
+        None => None,
+        Some(_) if scenario.changes().is_empty() => None,
+        Some(_) if module.is_none() => Some("attach, detach and upgrade need --module"),
+        Some(Server::CCode) if !scenario.hands_over() => Some("the C code has no upgrade"),
+        Some(_) => None,
+    };
+    let all = scenarios.iter().map(|pair| &pair.1);
+    let runnable: Vec<&Scenario> = all
+        .filter(|&scenario| obstacle(scenario).is_none())
+        .collect();
+    let results = match server {
+        Some(_) => kernel::run(&runnable, module.as_deref())?,
+        None => (runnable.iter().map(|scenario| host::run(scenario, 0))).collect(),
     };
 
-    for ((path, scenario), result) in scenarios.iter().zip(results) {
-        let verdict = match result {
-            None => Verdict::Skip("attach and detach need a guest"),
-            Some(None) => Verdict::Pass,
-            Some(Some(failure)) => {
+    let mut results = results.into_iter();
+    for (path, scenario) in &scenarios {
+        let verdict = match obstacle(scenario) {
+            Some(why) => Verdict::Skip(why),
+            None => results.next().flatten().map_or(Verdict::Pass, |failure| {
                 ktap.note(&format!("{}:{failure}", path.display()));
                 Verdict::Fail
-            }
+            }),
         };
         ktap.result(&scenario.name, verdict);
     }
     Ok(())
 }
 
+/// Says which code is under test. `None` is the protocol core.
+fn server(args: &ArgMatches, ktap: &mut Ktap) -> Option<Server> {
+    let server = args.get_flag("kernel").then(kernel::server);
+    ktap.note(match server {
+        Some(Server::Module) => "against the module",
+        Some(Server::CCode) => "against the C code",
+        None => "against the protocol core",
+    });
+    server
+}
+
 fn replay(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
+    let in_kernel = server(args, ktap).is_some();
+    if in_kernel {
+        kernel::pin_program()?;
+    }
     for path in files(args) {
         let name = path.display();
-        let mads = (fs::File::open(path).map_err(Into::into))
+        let capture::Capture { mut mads, warnings } = (fs::File::open(path).map_err(Into::into))
             .and_then(capture::read)
             .with_context(|| name.to_string())?;
-        ensure!(!mads.is_empty(), "{name}: the capture has no CM MAD");
+        let one_way = replay::one_way(&mads).into_iter().map(|(from, to)| {
+            format!("one direction only: there are MADs from {from} to {to}, and none back")
+        });
+        for warning in warnings.into_iter().chain(one_way).take(MAX_WARNINGS) {
+            ktap.note(&format!("warning: {name}: {warning}"));
+        }
 
-        for guest in replay::ends(&mads) {
-            let report = replay::replay(&mads, guest);
-            ktap.note(&format!(
-                "{} multiplexed, {} demuxed, {} left out since their connection began earlier",
-                report.multiplexed, report.demuxed, report.unopened
-            ));
-            for (frame, fault) in &report.faults {
-                ktap.note(&format!("frame {frame}: {fault}"));
-            }
-            let verdict = match (report.faults.len(), report.multiplexed + report.demuxed) {
-                (0, 0) => Verdict::Skip("no connection begins in the capture"),
-                (0, _) => Verdict::Pass,
-                _ => Verdict::Fail,
+        let ends = replay::ends(&mads);
+        replay::drop_half_conversations(&mut mads);
+        let whole = replay::ends(&mads);
+        for guest in ends {
+            let verdict = if !whole.contains(&guest) {
+                Verdict::Skip("only one direction was captured; capture both")
+            } else if in_kernel {
+                let mut device = kernel::StandIn::new(0, replay::GUEST, false)?;
+                judge(replay::replay(&mads, guest, &mut device)?, ktap)
+            } else {
+                judge(replay::replay(&mads, guest, &mut host::Host::new(0))?, ktap)
             };
             ktap.result(&format!("{name} with {guest} as the guest"), verdict);
         }
     }
     Ok(())
+}
+
+fn judge(report: replay::Report, ktap: &mut Ktap) -> Verdict {
+    ktap.note(&format!(
+        "{} multiplexed, {} demuxed, {} left out since their connection began earlier",
+        report.multiplexed, report.demuxed, report.unopened
+    ));
+    for (frame, fault) in &report.faults {
+        ktap.note(&format!("frame {frame}: {fault}"));
+    }
+    match (report.faults.len(), report.multiplexed + report.demuxed) {
+        (0, 0) => Verdict::Skip("no connection begins in the capture"),
+        (0, _) => Verdict::Pass,
+        _ => Verdict::Fail,
+    }
 }
 
 fn main() -> ExitCode {
@@ -158,9 +170,7 @@ fn main() -> ExitCode {
         Some(("replay", args)) => replay(args, &mut ktap),
         _ => unreachable!("clap requires a subcommand"),
     };
-    let (tests, text) = (ktap.tests, ktap.text);
-    let printed =
-        result.and_then(|()| Ok(write!(io::stdout(), "KTAP version 1\n1..{tests}\n{text}")?));
+    let printed = result.and_then(|()| Ok(write!(io::stdout(), "{ktap}")?));
     match printed {
         Ok(()) => ExitCode::from(u8::from(ktap.failed > 0)),
         Err(error) => {

@@ -1,18 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Passes a capture's CM MADs through the core, as if one of its ends had been a guest.
+//! Passes a capture's CM MADs through a device, as if one of its ends had been a guest.
 //!
 //! A MAD from that end must leave with nothing but its local id changed. A MAD for it is given
 //! the wire id that the peer would then have used, and must arrive exactly as it was captured.
 
 use crate::capture::{Captured, End};
-use crate::host::Host;
 use crate::play::Device;
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
+use std::time::Duration;
 
-const GUEST: u8 = 1;
+pub const GUEST: u8 = 1;
 const PORT: u8 = 1;
+/// Every timer has run out by then, so a longer pause would change nothing.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1300);
+
+/// A new device, with a clock that starts at 0.
+pub trait Stage: Device {
+    /// Returns once the clock shows `time`.
+    fn wait_until(&mut self, time: Duration);
+    /// Gives a function's GID another interface id.
+    fn assign(&mut self, port: u8, function: u8, guid: u64) -> io::Result<()>;
+}
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Report {
@@ -28,39 +39,81 @@ pub fn ends(capture: &[Captured]) -> BTreeSet<End> {
     (capture.iter().flat_map(|mad| [mad.from, mad.to])).collect()
 }
 
-pub fn replay(capture: &[Captured], guest: End) -> Report {
+/// The senders and receivers for which nothing was captured in the other direction.
+pub fn one_way(capture: &[Captured]) -> BTreeSet<(End, End)> {
+    let ways: BTreeSet<_> = capture.iter().map(|mad| (mad.from, mad.to)).collect();
+    let is_alone = |&(from, to): &(End, End)| !ways.contains(&(to, from));
+    ways.iter().copied().filter(is_alone).collect()
+}
+
+/// Leaves out what passed between two ends if it answers MADs that the capture lacks. A device
+/// that has seen half of a handshake would lose the connection through no fault of its own.
+pub fn drop_half_conversations(capture: &mut Vec<Captured>) {
+    let one_way = one_way(capture);
+    let asks =
+        |mad: &Mad| matches!(mad.message(), Message::Req | Message::SidrReq) || is_timeout_rej(mad);
+    let answers = capture.iter().filter(|captured| !asks(&captured.mad));
+    let halves: BTreeSet<_> = (answers.map(|mad| (mad.from, mad.to)))
+        .filter(|way| one_way.contains(way))
+        .collect();
+    capture.retain(|mad| !halves.contains(&(mad.from, mad.to)));
+}
+
+/// An error means that the device could not be asked.
+pub fn replay(capture: &[Captured], guest: End, stage: &mut impl Stage) -> io::Result<Report> {
     let mut replay = Replay {
-        host: Host::new(0),
+        stage,
+        is_infiniband: matches!(guest, End::Lid(_)),
         wire_ids: HashMap::new(),
+        unanswered: HashMap::new(),
+        requesters: HashSet::new(),
         report: Report::default(),
     };
-    for captured in capture {
-        (replay.host).advance(captured.time.saturating_sub(capture[0].time));
+    let (mut clock, mut latest) = (Duration::ZERO, None);
+
+    for captured in capture
+        .iter()
+        .filter(|mad| [mad.from, mad.to].contains(&guest))
+    {
+        let previous = *latest.get_or_insert(captured.time);
+        clock += captured.time.saturating_sub(previous).min(LONGEST_PAUSE);
+        latest = latest.max(Some(captured.time));
+        replay.stage.wait_until(clock);
+
         // Both hold for a connection within one machine.
         let results = [
             (captured.from == guest).then(|| replay.send(captured.mad)),
-            (captured.to == guest).then(|| replay.receive(captured.mad, guest)),
+            (captured.to == guest).then(|| replay.receive(captured.mad)),
         ];
-        for cause in results.into_iter().flatten().filter_map(Result::err) {
-            let fault = format!("{:?}: {cause}", captured.mad);
-            replay.report.faults.push((captured.frame, fault));
+        for result in results.into_iter().flatten() {
+            let fault = result?.map(|cause| format!("{:?}: {cause}", captured.mad));
+            (replay.report.faults).extend(fault.map(|fault| (captured.frame, fault)));
         }
     }
-    replay.report
+    Ok(replay.report)
 }
 
-struct Replay {
-    host: Host,
+struct Replay<'a, S> {
+    stage: &'a mut S,
+    is_infiniband: bool,
     /// By the guest's id.
     wire_ids: HashMap<u32, u32>,
+    /// The guest's REQs and SIDR_REQs that it may still resend, by its id.
+    unanswered: HashMap<u32, Mad>,
+    /// The GUID and id in each REQ for the guest.
+    requesters: HashSet<(u64, u32)>,
     report: Report,
 }
 
-impl Replay {
-    fn send(&mut self, captured: Mad) -> Result<(), String> {
+/// How a MAD's result was wrong, if it was.
+type Fault = io::Result<Option<String>>;
+
+impl<S: Stage> Replay<'_, S> {
+    fn send(&mut self, captured: Mad) -> Fault {
+        let (message, id) = (captured.message(), captured.local());
         let about_req = captured.get(Field::About) == 0;
-        let known = self.wire_ids.get(&captured.local()).copied();
-        let (opens, needs_no_entry) = match captured.message() {
+        let known = self.wire_ids.get(&id).copied();
+        let (opens, needs_no_entry) = match message {
             Message::Req | Message::Rep | Message::SidrReq => (true, false),
             Message::Mra => (about_req, false),
             Message::Rej => (false, about_req && !is_timeout_rej(&captured)),
@@ -69,54 +122,80 @@ impl Replay {
         };
         if known.is_none() && !opens && !needs_no_entry {
             self.report.unopened += 1;
-            return Ok(());
+            return Ok(None);
         }
+        // Only a new request may use an id whose entry has since been freed.
+        let is_new_request = matches!(message, Message::Req | Message::SidrReq)
+            && self.unanswered.insert(id, captured) != Some(captured);
 
         let mut mad = captured;
-        passed(self.host.multiplex(PORT, GUEST, &mut mad))?;
+        let status = self.stage.multiplex(PORT, GUEST, &mut mad)?;
         let wire_id = mad.local();
-        let expected = match captured.message() {
+        let expected = match message {
             Message::SidrRep | Message::ClassPortInfo => captured,
             _ => captured.with(Field::Local, wire_id.into()),
         };
-        same(&expected, &mad)?;
-        if opens && known != Some(wire_id) {
-            // Only a new request may use an id whose entry has since been freed.
-            if known.is_some() && !matches!(captured.message(), Message::Req | Message::SidrReq) {
-                return Err("its wire id changed".into());
+        if let Some(fault) = fault(status, &expected, &mad) {
+            return Ok(Some(fault));
+        }
+        match known {
+            _ if needs_no_entry => {}
+            Some(known) if known != wire_id && !is_new_request => {
+                let how = if wire_id == id {
+                    "it left untranslated"
+                } else {
+                    "its wire id changed"
+                };
+                return Ok(Some(how.into()));
             }
-            self.wire_ids.insert(captured.local(), wire_id);
-        } else if !needs_no_entry && known != Some(wire_id) {
-            return Err("its wire id changed".into());
+            _ => drop(self.wire_ids.insert(id, wire_id)),
         }
         self.report.multiplexed += 1;
-        Ok(())
+        Ok(None)
     }
 
-    fn receive(&mut self, captured: Mad, guest: End) -> Result<(), String> {
+    fn receive(&mut self, captured: Mad) -> Fault {
+        let sender = (captured.get(Field::Guid), captured.local());
         let mut mad = captured;
-        let mut routed = true;
+        // The driver's own choice is the physical function, unless a GRH names another.
+        let mut function = 0;
         match (captured.message(), self.wire_ids.get(&captured.remote())) {
-            (Message::Req, _) => self.host.assign(captured.get(Field::Target), GUEST),
-            (Message::SidrReq | Message::ClassPortInfo, _) => routed = false,
-            (_, Some(&wire_id)) => mad = mad.with(Field::Remote, wire_id.into()),
-            _ if is_timeout_rej(&captured) && captured.remote() == 0 => routed = false,
+            (Message::Req, _) => {
+                self.stage
+                    .assign(PORT, GUEST, captured.get(Field::Target))?;
+                self.requesters.insert(sender);
+            }
+            // Nothing but a GRH can bring these to a guest.
+            (Message::SidrReq | Message::ClassPortInfo, _) => function = GUEST.into(),
+            (message, Some(&wire_id)) => {
+                mad = mad.with(Field::Remote, wire_id.into());
+                if matches!(message, Message::Rej | Message::Rep | Message::SidrRep) {
+                    self.unanswered.remove(&captured.remote());
+                }
+            }
+            _ if is_timeout_rej(&captured)
+                && captured.remote() == 0
+                && self.requesters.contains(&sender) => {}
             _ => {
                 self.report.unopened += 1;
-                return Ok(());
+                return Ok(None);
             }
         }
 
-        let mut function = 0;
-        let choice = matches!(guest, End::Lid(_)).then_some(&mut function);
-        routed &= choice.is_some();
-        passed(self.host.demux(PORT, choice, &mut mad))?;
-        same(&captured, &mad)?;
-        if routed && function != GUEST.into() {
-            return Err(format!("it went to function {function}"));
+        let sent = mad;
+        let choice = self.is_infiniband.then_some(&mut function);
+        let status = self.stage.demux(PORT, choice, &mut mad)?;
+        if status == 0 && mad == sent && mad != captured {
+            return Ok(Some("it arrived untranslated".into()));
+        }
+        if let Some(fault) = fault(status, &captured, &mad) {
+            return Ok(Some(fault));
+        }
+        if self.is_infiniband && function != GUEST.into() {
+            return Ok(Some(format!("it went to function {function}")));
         }
         self.report.demuxed += 1;
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -124,16 +203,9 @@ fn is_timeout_rej(mad: &Mad) -> bool {
     mad.get(Field::Reason) == REASON_TIMEOUT
 }
 
-fn passed(status: std::io::Result<i32>) -> Result<(), String> {
-    match status.map_err(|error| error.to_string())? {
-        0 => Ok(()),
-        status => Err(format!("it was dropped with status {status}")),
-    }
-}
-
-fn same(expected: &Mad, got: &Mad) -> Result<(), String> {
-    match expected.first_difference(got) {
-        Some(at) => Err(format!("byte {at} is wrong")),
-        None => Ok(()),
+fn fault(status: i32, expected: &Mad, got: &Mad) -> Option<String> {
+    match status {
+        0 => (expected.first_difference(got)).map(|at| format!("byte {at} is wrong")),
+        _ => Some(format!("it was dropped with status {status}")),
     }
 }

@@ -27,7 +27,7 @@ capture_decodes() {
 	for message in Connect{Request,Reply,Reject} ReadyToUse Disconnect{Request,Reply} ServiceIDResReq{,Resp}; do
 		grep -qw "CM: $message" <<<"$summary" || fail "the capture has no $message"
 	done
-	expect_failure grep Malformed <<<"$summary"
+	expect_failure '^$' grep Malformed <<<"$summary"
 }
 
 capture_holds_wire_ids() {

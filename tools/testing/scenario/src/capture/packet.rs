@@ -7,10 +7,9 @@ use pcap_parser::Linktype;
 use std::fmt;
 use std::net::IpAddr;
 
-const LINK_ERF: Linktype = Linktype(197);
-const LINK_INFINIBAND: Linktype = Linktype(247);
-
+const ERF_ETHERNET: [u8; 4] = [2, 11, 16, 20];
 const ERF_INFINIBAND: u8 = 21;
+const ERF_IP: [u8; 2] = [22, 23];
 const ERF_EXTENDED: u8 = 0x80;
 const UDP: u8 = 17;
 const ROCE_V2_PORT: u16 = 4791;
@@ -38,29 +37,36 @@ impl fmt::Display for End {
 /// The two ends, and the bytes from the BTH on.
 type Transport<'a> = (End, End, &'a [u8]);
 
-/// The sender, receiver and MAD of a CM packet, or `None` for any other packet.
-pub(super) fn find_mad(link: Linktype, data: &[u8]) -> Result<Option<(End, End, Mad)>, String> {
-    let transport = match link {
-        Linktype::ETHERNET => ethernet(data, 12, 14),
-        Linktype::LINUX_SLL => ethernet(data, 14, 16),
-        Linktype::LINUX_SLL2 => ethernet(data, 0, 20),
-        LINK_ERF => erf(data),
-        LINK_INFINIBAND => infiniband(data),
-        _ => {
-            return Err(format!(
-                "link type {} is not Ethernet or InfiniBand",
-                link.0
-            ))
-        }
-    };
-    let Some((from, to, payload)) = transport.and_then(general_services) else {
-        return Ok(None);
-    };
-    if payload.get(1).is_some_and(|&class| class != CM_CLASS) {
-        return Ok(None);
+/// Reads the headers of one link type.
+pub(super) struct Link(fn(&[u8]) -> Option<Transport<'_>>);
+
+impl Link {
+    /// `None` for a link type that carries no MADs, such as IPoIB.
+    pub(super) fn new(link: Linktype) -> Option<Self> {
+        // The upper bits of a pcap's link type tell of a frame check sequence.
+        Some(Self(match Linktype(link.0 & 0xffff) {
+            Linktype::ETHERNET => |frame| ethernet(frame, 12, 14),
+            Linktype::LINUX_SLL => |frame| ethernet(frame, 14, 16),
+            Linktype::LINUX_SLL2 => |frame| ethernet(frame, 0, 20),
+            // Old writers put their system's own number for raw IP in the file.
+            Linktype::RAW | Linktype(12 | 14) | Linktype::IPV4 | Linktype::IPV6 => ip,
+            Linktype(197) => erf,
+            Linktype(247) => infiniband,
+            _ => return None,
+        }))
     }
-    let mad = bytes(payload, 0).ok_or("the MAD is cut short; capture whole packets")?;
-    Ok(Some((from, to, Mad(mad))))
+
+    /// The sender, receiver and MAD of a CM packet, or `None` for any other packet.
+    pub(super) fn find_mad(&self, data: &[u8]) -> Result<Option<(End, End, Mad)>, &'static str> {
+        let Some((from, to, payload)) = self.0(data).and_then(general_services) else {
+            return Ok(None);
+        };
+        if payload.get(1).is_some_and(|&class| class != CM_CLASS) {
+            return Ok(None);
+        }
+        let mad = bytes(payload, 0).ok_or("the MAD is cut short; capture whole packets")?;
+        Ok(Some((from, to, Mad(mad))))
+    }
 }
 
 fn bytes<const N: usize>(data: &[u8], at: usize) -> Option<[u8; N]> {
@@ -83,7 +89,13 @@ fn erf(record: &[u8]) -> Option<Transport<'_>> {
         extended = rest.first()? & ERF_EXTENDED != 0;
         rest = rest.get(8..)?;
     }
-    infiniband(rest).filter(|_| kind & !ERF_EXTENDED == ERF_INFINIBAND)
+    match kind & !ERF_EXTENDED {
+        ERF_INFINIBAND => infiniband(rest),
+        // Two bytes of padding come before the frame.
+        kind if ERF_ETHERNET.contains(&kind) => ethernet(rest.get(2..)?, 12, 14),
+        kind if ERF_IP.contains(&kind) => ip(rest),
+        _ => None,
+    }
 }
 
 fn infiniband(lrh: &[u8]) -> Option<Transport<'_>> {
@@ -100,18 +112,42 @@ fn ethernet(frame: &[u8], type_at: usize, header_size: usize) -> Option<Transpor
     while matches!(ether_type, 0x8100 | 0x88a8) {
         (ether_type, packet) = (be16(packet, 2)?, packet.get(4..)?);
     }
-    let v4 = |at| bytes::<4>(packet, at).map(|address| End::Roce(address.into()));
-    let v6 = |at| bytes::<16>(packet, at).map(|address| End::Roce(address.into()));
-
     match ether_type {
-        0x0800 if *packet.get(9)? == UDP => {
+        0x0800 | 0x86dd => ip(packet),
+        0x8915 => Some((
+            address::<16>(packet, 8)?,
+            address::<16>(packet, 24)?,
+            packet.get(GRH_SIZE..)?,
+        )),
+        _ => None,
+    }
+}
+
+fn address<const N: usize>(packet: &[u8], at: usize) -> Option<End>
+where
+    IpAddr: From<[u8; N]>,
+{
+    bytes::<N>(packet, at).map(|address| End::Roce(address.into()))
+}
+
+fn ip(packet: &[u8]) -> Option<Transport<'_>> {
+    match packet.first()? >> 4 {
+        4 if *packet.get(9)? == UDP => {
             let udp = packet.get(usize::from(packet[0] & 15) * 4..)?;
-            Some((v4(12)?, v4(16)?, roce_v2(udp)?))
+            Some((
+                address::<4>(packet, 12)?,
+                address::<4>(packet, 16)?,
+                roce_v2(udp)?,
+            ))
         }
-        0x86dd if *packet.get(6)? == UDP => {
-            Some((v6(8)?, v6(24)?, roce_v2(packet.get(GRH_SIZE..)?)?))
+        6 if *packet.get(6)? == UDP => {
+            let udp = packet.get(GRH_SIZE..)?;
+            Some((
+                address::<16>(packet, 8)?,
+                address::<16>(packet, 24)?,
+                roce_v2(udp)?,
+            ))
         }
-        0x8915 => Some((v6(8)?, v6(24)?, packet.get(GRH_SIZE..)?)),
         _ => None,
     }
 }

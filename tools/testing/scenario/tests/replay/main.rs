@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reads and replays captures that are built here.
+
+mod files;
+
+use files::*;
+use mad::{Field, Mad, Message};
+use niffler::Format;
+use scenario::capture::{self, Captured};
+use scenario::host::Host;
+use scenario::replay::{ends, replay, Report};
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+const FORMATS: [Format; 3] = [Format::Gzip, Format::Lzma, Format::Zstd];
+
+fn plain() -> Vec<u8> {
+    pcap(ETHERNET, roce_v2, &conversation())
+}
+
+fn mads(file: &[u8]) -> Vec<Captured> {
+    capture::read(file).unwrap().mads
+}
+
+fn reports(mads: &[Captured]) -> Vec<Report> {
+    let report = |end| replay(mads, end, &mut Host::new(0)).unwrap();
+    ends(mads).into_iter().map(report).collect()
+}
+
+/// What `scenario replay` prints, if it succeeds.
+fn output(file: &[u8]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_scenario"));
+    command.args(["replay", "/dev/stdin"]);
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(file).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn each_end_can_be_the_guest_on_each_link_layer() {
+    let clean = || Report {
+        multiplexed: 4,
+        demuxed: 4,
+        unopened: 1,
+        faults: Vec::new(),
+    };
+    let links: [(u16, Wrap); 13] = [
+        (INFINIBAND, infiniband),
+        (ERF, |way, mad| erf(21, &[], &infiniband(way, mad))),
+        (ERF, |way, mad| erf(21, &[], &routed(way, mad))),
+        (ERF, |way, mad| erf(2, &[0; 2], &roce_v2(way, mad))),
+        (ERF, |way, mad| erf(0x82, &[0; 10], &roce_v1(way, mad))),
+        (ERF, |way, mad| erf(22, &[], &ipv4(way, mad))),
+        (ETHERNET, roce_v1),
+        (ETHERNET, roce_v2),
+        (113, |way, mad| [vec![0; 2], roce_v2(way, mad)].concat()),
+        (RAW_IP, ipv4),
+        (RAW_IP, ipv6),
+        (228, ipv4),
+        (229, ipv6),
+    ];
+    for (row, (link, wrap)) in links.into_iter().enumerate() {
+        let mads = mads(&pcap(link, wrap, &conversation()));
+        assert_eq!(reports(&mads), [clean(), clean()], "row {row}");
+    }
+}
+
+#[test]
+fn a_compressed_file_reads_the_same() {
+    for format in FORMATS {
+        let capture = capture::read(&compressed(format, &plain())[..]).unwrap();
+        assert_eq!((capture.mads, capture.warnings), (mads(&plain()), vec![]));
+    }
+}
+
+#[test]
+fn a_pcapng_reads_the_same_at_each_resolution_and_its_ipoib_is_skipped() {
+    for (resolution, ticks) in [
+        (6, 1_000_000),
+        (9, 1_000_000_000),
+        (0x8a, 1 << 10),
+        (0xa0, 1 << 32),
+    ] {
+        let capture = capture::read(&pcapng(resolution, ticks, &conversation())[..]).unwrap();
+        assert_eq!(capture.mads, mads(&plain()), "{resolution:#x}");
+        assert!(capture.warnings[0].contains("1 frames of link type 242"));
+    }
+}
+
+#[test]
+fn what_precedes_a_cut_is_replayed_with_a_warning() {
+    for whole in [plain(), pcapng(6, 1_000_000, &conversation())] {
+        for lost in [1, 100, 340] {
+            let text = output(&whole[..whole.len() - lost]);
+            assert!(text.contains("warning: /dev/stdin: the file is cut short after frame 9"));
+            assert!(text.contains("3 multiplexed, 4 demuxed"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn what_precedes_a_cut_in_a_compressed_file_is_read_too() {
+    // Random payloads, so that there are many compressed blocks.
+    let mut random = fastrand::Rng::with_seed(0);
+    let noise = |time| {
+        let mut mad = Mad::new(Message::SidrReq);
+        random.fill(&mut mad.0[40..]);
+        (time, true, mad)
+    };
+    let whole = pcap(ETHERNET, roce_v2, &(0..2000).map(noise).collect::<Vec<_>>());
+    for format in FORMATS {
+        let file = compressed(format, &whole);
+        let capture = capture::read(&file[..file.len() * 3 / 4]).unwrap();
+        assert!(capture.mads.len() > 1000 && mads(&whole).starts_with(&capture.mads));
+        assert!(capture.warnings[0].contains("cut short"), "{format:?}");
+    }
+}
+
+#[test]
+fn a_capture_of_one_direction_is_told_so() {
+    let mut sent = conversation();
+    sent.retain(|sent| sent.1);
+    let text = output(&pcap(ETHERNET, roce_v2, &sent));
+    assert!(text.contains("from 192.0.2.1 to 192.0.2.2, and none back"));
+    assert_eq!(text.matches("SKIP only one direction").count(), 2, "{text}");
+
+    // Requests that nobody answered can be replayed all the same.
+    let text = output(&pcap(ETHERNET, roce_v2, &[sent[0]; 3]));
+    assert!(
+        text.contains("none back") && text.contains("3 multiplexed"),
+        "{text}"
+    );
+    assert!(!output(&plain()).contains("warning"));
+}
+
+#[test]
+fn a_mad_that_does_not_get_through_is_named_by_its_frame() {
+    let mut mads = mads(&plain());
+    mads[6].mad = mads[6].mad.with(Field::Method, 1);
+    let reports = reports(&mads);
+    let frames = reports.iter().flat_map(|report| &report.faults);
+    assert_eq!(frames.map(|fault| fault.0).collect::<Vec<_>>(), [8, 8]);
+}
+
+#[test]
+fn a_resend_must_keep_its_wire_id_and_a_new_request_need_not() {
+    let req = conversation()[1].2;
+    let faults = |second| {
+        let file = pcap(ETHERNET, roce_v2, &[(0, true, req), (1250, true, second)]);
+        reports(&mads(&file)).remove(0).faults
+    };
+    assert!(faults(req)[0].1.ends_with("its wire id changed"));
+    assert_eq!(faults(req.with(Field::Qpn, 7)), []);
+}
+
+#[test]
+fn an_unusable_file_gets_its_cause() {
+    let text = b"scenario of thirty-odd bytes, in text";
+    let mut damaged = compressed(Format::Gzip, &plain());
+    damaged[60] ^= 0xff;
+    let snapped = pcap(
+        ETHERNET,
+        |way, mad| roce_v2(way, &mad[..100]),
+        &conversation(),
+    );
+    for (file, cause) in [
+        (vec![], "not a pcap"),
+        (text.into(), "not a pcap"),
+        (compressed(Format::Zstd, text), "not a pcap"),
+        (b"BZh91AY&SY".into(), "plain or in gzip, xz or zstd"),
+        (damaged, "the file is damaged"),
+        (plain()[..100].into(), "no CM MAD; the file is cut short"),
+        (
+            pcap(IPOIB, ipv4, &conversation()),
+            "no CM MAD; skipped 10 frames of link type 242",
+        ),
+        (snapped, "frame 2: the MAD is cut short"),
+    ] {
+        let error = capture::read(&file[..]).unwrap_err().to_string();
+        assert!(error.contains(cause), "{cause}: {error}");
+    }
+}
