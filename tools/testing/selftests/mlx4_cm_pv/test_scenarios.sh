@@ -12,4 +12,4 @@
 
 load_standin
 load_module
-expect_scenarios "$SCENARIOS"/*.cm -- "${FAIL_AFTER_DETACH[@]}"
+expect_scenarios "$(failures_after_detach)" "$SCENARIOS"/*.cm
