@@ -2,21 +2,20 @@
 
 //! Wall-clock time of a connection's life in the core, cache misses included.
 
-use cm_bench::{groups, Connection, FUNCTIONS, HANDSHAKE, PORT, TEARDOWN};
+use cm_bench::{blank, Connection, FUNCTIONS, HANDSHAKE, IN_FLIGHT, PORT, TEARDOWN};
 use divan::{counter::ItemsCount, Bencher};
+use mad::Message;
 use protocol::{Instant, Link, Seed, SimulatedDevice, Verdict};
-use scenario::mad::{Mad, Message};
 
-fn run(device: &mut SimulatedDevice, wire_ids: &mut [u32], messages: &[Message]) {
-    let blanks: Vec<_> = messages.iter().map(|&it| (it, Mad::new(it))).collect();
-    for group in groups(wire_ids.len() as u32) {
+fn run(device: &mut SimulatedDevice, connections: &mut [Connection], messages: &[Message]) {
+    let blanks: Vec<_> = messages.iter().map(|&it| (it, blank(it))).collect();
+    for group in connections.chunks_mut(IN_FLIGHT) {
         for &(message, blank) in &blanks {
-            for connection in group.clone().map(Connection) {
-                let wire_id = &mut wire_ids[connection.0 as usize];
-                let mut mad = connection.mad(blank, *wire_id);
+            for connection in group.iter_mut() {
+                let mut mad = connection.mad(blank);
                 let verdict = if connection.sends(message) {
                     let verdict = device.multiplex(connection.function() as i32, &mut mad.0);
-                    *wire_id = mad.local();
+                    connection.pv_cm_id = Some(mad.local());
                     verdict
                 } else {
                     device.demux(Link::InfiniBand, &mut mad.0)
@@ -42,9 +41,9 @@ fn life(bencher: Bencher, connections: u32) {
         for function in 0..=FUNCTIONS {
             device.host.guids[function as usize] = standin::default_guid(0, PORT, function);
         }
-        let mut wire_ids = vec![0; connections as usize];
+        let mut all = cm_bench::connections(0..connections);
         for (messages, seconds) in [(&HANDSHAKE[..], 130), (&TEARDOWN[..], 260)] {
-            run(&mut device, &mut wire_ids, messages);
+            run(&mut device, &mut all, messages);
             device.advance_to(Instant::from_nanos(seconds * 1_000_000_000));
         }
         assert_eq!(device.map.stats().expired(), u64::from(connections));
@@ -55,9 +54,9 @@ fn life(bencher: Bencher, connections: u32) {
 #[divan::bench(args = [64_000], sample_count = 10, sample_size = 1)]
 fn building_the_mads(bencher: Bencher, connections: u32) {
     bencher.counter(ItemsCount::new(connections)).bench(|| {
-        for blank in HANDSHAKE.into_iter().chain(TEARDOWN).map(Mad::new) {
+        for blank in HANDSHAKE.into_iter().chain(TEARDOWN).map(blank) {
             for number in 0..connections {
-                divan::black_box(Connection(number).mad(divan::black_box(blank), number));
+                divan::black_box(Connection::new(number).mad(divan::black_box(blank)));
             }
         }
     });

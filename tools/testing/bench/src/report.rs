@@ -1,93 +1,213 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The tables that `make bench` prints.
+//! Figures, their targets, and the tables that show them. The tables are reStructuredText, and go
+//! into the manual as they are.
 
-use crate::measure::{instructions, Life};
+use std::fmt::Write;
 
-fn heading(title: &str) {
-    println!(
-        "\n{title:<48}{:>10}{:>10}{:>8}",
-        "C code", "module", "ratio"
-    );
+#[derive(Clone, Copy, PartialEq)]
+pub enum Table {
+    Lives,
+    Neighbour,
+    Messages,
+    Memory,
+    Holds,
+    Pauses,
+    Card,
 }
 
-fn row(label: &str, legacy: &Life, module: &Life, figure: impl Fn(&Life) -> f64) {
-    let (legacy, module) = (figure(legacy), figure(module));
-    let ratio = match legacy > 0.0 && module > 0.0 {
-        true => format!("{:.2}", legacy / module),
-        false => "-".into(),
-    };
-    println!("  {label:<46}{legacy:>10.0}{module:>10.0}{ratio:>8}");
+impl Table {
+    /// Each with its heading, and the decimals of its figures.
+    const ALL: [(Self, &'static str, usize); 7] = [
+        (Self::Lives, "Instructions for a life", 0),
+        (Self::Neighbour, "Instructions for one REQ", 0),
+        (Self::Messages, "Instructions for each part of a life", 0),
+        (Self::Memory, "Memory", 0),
+        (Self::Holds, "Seconds until a hold of 30 s ends", 1),
+        (Self::Pauses, "Millions of instructions", 2),
+        (Self::Card, "Instructions for a MAD on the card", 0),
+    ];
 }
 
-fn millions(instructions: u64) -> f64 {
-    instructions as f64 / 1e6
+#[derive(Clone, Copy)]
+pub enum Target {
+    None,
+    AtMost(f64),
+    /// At most so many percent of the baseline's figure.
+    Percent(f64),
 }
 
-pub fn size(legacy: &Life, module: &Life) {
-    heading(&format!("{} connections", module.connections));
-    let row = |label, figure: fn(&Life) -> f64| row(label, legacy, module, figure);
-    row("instructions a connection", Life::cost);
-    row("  in the handlers", |life| life.each(life.handlers()));
-    row("  in timer work", |life| life.each(life.timers));
-    row("bytes an established connection", Life::bytes_each);
-    row("KiB left once all have expired", |life| {
-        life.leftover_bytes as f64 / 1024.0
-    });
+pub struct Figure {
+    table: Table,
+    label: String,
+    value: f64,
+    target: Target,
 }
 
-pub fn messages(legacy: &Life, module: &Life) {
-    heading(&format!("Instructions a MAD, at {}", module.connections));
-    for (number, kind) in module.costs().enumerate() {
-        let way = if kind.outbound { "out" } else { "in" };
-        row(&format!("{} {way}", kind.message), legacy, module, |life| {
-            let cost = life.costs().nth(number);
-            cost.map_or(0.0, |cost| cost.instructions as f64 / cost.calls as f64)
-        });
+impl Figure {
+    pub fn new(table: Table, label: impl Into<String>, value: f64, target: Target) -> Self {
+        Self {
+            table,
+            label: label.into(),
+            value,
+            target,
+        }
     }
 }
 
-pub fn inherited(legacy: &Life, inherited: &Life) {
-    row(
-        "a whole life on inherited ids",
-        legacy,
-        inherited,
-        Life::cost,
-    );
+struct Row {
+    figure: Figure,
+    baseline: Option<f64>,
 }
 
-pub fn pauses(legacy: &Life, module: &Life, cleanup: u64, attach: u64, detach: u64) {
-    heading(&format!(
-        "Millions of instructions, at {}",
-        module.connections
-    ));
-    row("all disconnect at once", legacy, module, |life| {
-        millions(instructions(&life.teardown))
-    });
-    let call = module.longest_call();
-    for (label, instructions) in [
-        ("longest handler call", call),
-        ("longest cleanup batch", cleanup),
-        ("longest wait and run together", call + call.max(cleanup)),
-        ("pause to attach", attach),
-        ("pause to detach", detach),
-    ] {
-        println!("  {label:<46}{:>20.2}", millions(instructions));
+impl Row {
+    fn percent(&self) -> Option<f64> {
+        let baseline = self.baseline.filter(|&baseline| baseline > 0.0)?;
+        Some(100.0 * self.figure.value / baseline)
+    }
+
+    fn holds(&self) -> Option<bool> {
+        match self.figure.target {
+            Target::None => None,
+            Target::AtMost(most) => Some(self.figure.value <= most),
+            Target::Percent(most) => Some(self.figure.value <= self.baseline? * most / 100.0),
+        }
+    }
+
+    fn cells(&self, decimals: usize) -> [String; 6] {
+        let show = |value| grouped(value, decimals);
+        // Memory that is left over can be lost in the kernel's own ups and downs.
+        let percent = self.percent().filter(|&percent| percent >= 0.0);
+        let target = match self.figure.target {
+            Target::None => String::new(),
+            Target::AtMost(most) => show(most),
+            Target::Percent(most) => format!("{most:.0}%"),
+        };
+        let verdict = self.holds().map(|holds| if holds { "yes" } else { "NO" });
+        [
+            self.figure.label.clone(),
+            self.baseline.map(show).unwrap_or_default(),
+            show(self.figure.value),
+            percent.map(|it| format!("{it:.0}%")).unwrap_or_default(),
+            target,
+            verdict.unwrap_or_default().into(),
+        ]
     }
 }
 
-/// What the plot is drawn from.
-pub fn table(legacy: &[Life], module: &[Life]) -> String {
-    let mut table = "# connections, instructions (C, module), bytes (C, module)\n".to_owned();
-    for (legacy, module) in legacy.iter().zip(module) {
-        table += &format!(
-            "{} {:.0} {:.0} {:.0} {:.0}\n",
-            module.connections,
-            legacy.cost(),
-            module.cost(),
-            legacy.bytes_each(),
-            module.bytes_each()
+/// A number with commas between its thousands.
+pub fn grouped(value: impl Into<f64>, decimals: usize) -> String {
+    let mut text = format!("{:.decimals$}", value.into());
+    let mut at = text.find('.').unwrap_or(text.len());
+    while at > 3 + usize::from(text.starts_with('-')) {
+        at -= 3;
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// The module's figures beside those of a baseline.
+#[derive(Default)]
+pub struct Report {
+    rows: Vec<Row>,
+}
+
+impl Report {
+    pub fn add(&mut self, baseline: &[Figure], module: Vec<Figure>) {
+        self.rows.extend(module.into_iter().map(|figure| {
+            let same = |it: &&Figure| it.table == figure.table && it.label == figure.label;
+            let baseline = baseline.iter().find(same).map(|it| it.value);
+            Row { figure, baseline }
+        }));
+    }
+
+    /// Keeps only the lives, and gives them all this target.
+    pub fn judge_lives_by(&mut self, target: Target) {
+        self.rows.retain(|row| row.figure.table == Table::Lives);
+        for row in &mut self.rows {
+            row.figure.target = target;
+        }
+    }
+
+    pub fn missed(&self) -> Vec<&str> {
+        let missed = self.rows.iter().filter(|row| row.holds() == Some(false));
+        missed.map(|row| row.figure.label.trim()).collect()
+    }
+
+    fn rows(&self, table: Table) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(move |it| it.figure.table == table)
+    }
+
+    /// The lives with a baseline, as tab-separated label, baseline and module.
+    pub fn lives(&self) -> String {
+        let line = |row: &Row| {
+            let Figure { label, value, .. } = &row.figure;
+            Some(format!("{label}\t{:.0}\t{value:.0}\n", row.baseline?))
+        };
+        self.rows(Table::Lives).filter_map(line).collect()
+    }
+
+    pub fn tables(&self, baseline: &str) -> String {
+        let mut text = String::new();
+        for (table, heading, decimals) in Table::ALL {
+            let heading = [heading, baseline, "Module", "Ratio", "At most", "Holds"];
+            let rows: Vec<_> = self.rows(table).map(|row| row.cells(decimals)).collect();
+            if !rows.is_empty() {
+                text += &simple_table(&heading.map(String::from), &rows);
+            }
+        }
+        text
+    }
+}
+
+fn simple_table(heading: &[String; 6], rows: &[[String; 6]]) -> String {
+    let columns = (0..6).filter(|&at| rows.iter().any(|row| !row[at].is_empty()));
+    let width = |at: usize| rows.iter().chain([heading]).map(|row| row[at].len()).max();
+    let widths: Vec<_> = columns.map(|at| (at, width(at).unwrap_or(0))).collect();
+    let rule = std::array::from_fn(|at| "=".repeat(width(at).unwrap_or(0)));
+
+    let mut text = String::new();
+    for row in [&rule, heading, &rule]
+        .into_iter()
+        .chain(rows)
+        .chain([&rule])
+    {
+        let pad = |&(at, width): &(usize, usize)| match at {
+            0 => format!("{:<width$}", row[at]),
+            _ => format!("{:>width$}", row[at]),
+        };
+        let cells: Vec<_> = widths.iter().map(pad).collect();
+        _ = writeln!(text, "{}", cells.join(" ").trim_end());
+    }
+    text + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_grouped() {
+        assert_eq!(grouped(1_234_567.891, 2), "1,234,567.89");
+        assert_eq!(grouped(-123, 0), "-123");
+        assert_eq!(grouped(-1234, 0), "-1,234");
+    }
+
+    #[test]
+    fn each_target_is_judged_where_it_can_be() {
+        let life = |label, value, target| Figure::new(Table::Lives, label, value, target);
+        let mut report = Report::default();
+        let share = Target::Percent(40.0);
+        report.add(
+            &[life("a", 100.0, share), life("b", 100.0, share)],
+            vec![
+                life("a", 40.0, share),
+                life("b", 41.0, share),
+                life("no baseline", 99.0, share),
+                life("c", 3.0, Target::AtMost(2.0)),
+            ],
         );
+        assert_eq!(report.missed(), ["b", "c"]);
+        assert_eq!(report.lives(), "a\t100\t40\nb\t100\t41\n");
     }
-    table
 }

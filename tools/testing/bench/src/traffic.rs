@@ -2,106 +2,156 @@
 
 //! Passes the connections' MADs through the stand-in device, checking and counting each.
 
-use anyhow::{ensure, Result};
-use cm_bench::{groups, Connection, PORT};
-use scenario::mad::{Mad, Message};
-use standin::{Call, Device};
+use std::{collections::HashMap, fs, thread, time::Duration};
 
-/// What one kind of MAD cost.
-#[derive(Clone, Copy)]
+use anyhow::{ensure, Context, Result};
+use cm_bench::{blank, Connection, FUNCTIONS, IN_FLIGHT, PORT};
+use mad::{Mad, Message};
+use standin::{Call, Device, Kind};
+
+use crate::{side::Side, system::write};
+
+const CM_PV: &str = "/sys/class/infiniband/mlx4_0/cm_pv";
+
+/// What some calls cost.
+#[derive(Clone, Copy, Default)]
 pub struct Cost {
-    pub message: Message,
-    pub outbound: bool,
     pub calls: u64,
     pub instructions: u64,
-    pub longest: u64,
 }
 
-pub struct Traffic<'a> {
-    device: &'a Device,
-    /// Each connection's wire id, once it has one.
-    wire_ids: Vec<Option<u32>>,
+/// A stand-in device of its own, which is removed on drop.
+pub struct Traffic {
+    pub device: Device,
+    /// By message, and by whether it is outbound.
+    pub costs: HashMap<(Message, bool), Cost>,
+    pub longest_call: u64,
     /// What the stand-in's own timing adds to each call.
     overhead: u64,
+    calls: Vec<Call>,
 }
 
-impl<'a> Traffic<'a> {
-    pub fn new(device: &'a Device, connections: u32) -> Result<Self> {
-        let mut calls = vec![Call::null(); 100];
+impl Traffic {
+    /// A device whose quotas leave room for so many connections.
+    pub fn new(side: &Side, connections: u32) -> Result<Self> {
+        let device = Device::create(0, Kind::Master)?;
+        let mut calls = vec![Call::null(); IN_FLIGHT];
         device.batch(&mut calls)?;
-        Ok(Self {
+        let traffic = Self {
             device,
-            wire_ids: vec![None; connections as usize],
+            costs: HashMap::new(),
+            longest_call: 0,
             overhead: calls.iter().map(|call| call.nanoseconds).min().unwrap_or(0),
-        })
+            calls,
+        };
+        let quota = 2 * u64::from(connections / FUNCTIONS);
+        if side.is_module() && traffic.figure("functions/1/quota")? < quota {
+            (1..=FUNCTIONS).try_for_each(|function| traffic.set_quota(function, quota))?;
+        }
+        Ok(traffic)
+    }
+
+    /// The instructions of all calls since `costs` was cleared.
+    pub fn instructions(&self) -> u64 {
+        self.costs.values().map(|cost| cost.instructions).sum()
     }
 
     /// Takes every connection through `messages`.
-    pub fn run(&mut self, messages: &[Message]) -> Result<Vec<Cost>> {
-        let ways = |&message| {
-            [false, true].map(|outbound| Cost {
-                message,
-                outbound,
-                calls: 0,
-                instructions: 0,
-                longest: 0,
-            })
-        };
-        let mut costs: Vec<_> = messages.iter().map(ways).collect();
-        let mut calls = Vec::new();
-        for group in groups(self.wire_ids.len() as u32) {
-            for (&message, costs) in messages.iter().zip(&mut costs) {
-                let blank = Mad::new(message);
-                calls.clear();
-                calls.extend(group.clone().map(|n| self.call(Connection(n), blank)));
-                self.device.batch(&mut calls)?;
-                for (connection, call) in group.clone().map(Connection).zip(&calls) {
-                    self.check(connection, message, call)?;
-                    let cost = &mut costs[usize::from(connection.sends(message))];
-                    let instructions = call.nanoseconds.saturating_sub(self.overhead);
-                    cost.calls += 1;
-                    cost.instructions += instructions;
-                    cost.longest = cost.longest.max(instructions);
-                }
+    pub fn run(&mut self, connections: &mut [Connection], messages: &[Message]) -> Result<()> {
+        for group in connections.chunks_mut(IN_FLIGHT) {
+            for &message in messages {
+                self.send(group, message)?;
             }
         }
-        Ok(costs.concat())
-    }
-
-    fn call(&self, connection: Connection, blank: Mad) -> Call {
-        let wire_id = self.wire_ids[connection.0 as usize];
-        let mad = connection.mad(blank, wire_id.unwrap_or(0));
-        match connection.sends(blank.message()) {
-            true => Call::multiplex(PORT, connection.function() as i32, mad.0),
-            false => Call::demux(PORT, Some(0), mad.0),
-        }
-    }
-
-    /// A cheap answer counts for nothing unless it is right.
-    fn check(&mut self, connection: Connection, message: Message, call: &Call) -> Result<()> {
-        let mad = Mad(call.mad);
-        let has_right_ids = if connection.sends(message) {
-            *self.wire_ids[connection.0 as usize].get_or_insert(mad.local()) == mad.local()
-        } else {
-            message == Message::Req || mad.remote() == connection.sl_cm_id()
-        };
-        ensure!(
-            call.status == 0 && has_right_ids && call.function == connection.function() as i32,
-            "the {message} of connection {} was mistranslated (status {})",
-            connection.0,
-            call.status
-        );
         Ok(())
     }
 
-    /// Fails unless the first and last connections are forgotten.
-    pub fn expect_freed(&self) -> Result<()> {
-        for connection in [0, self.wire_ids.len() as u32 - 1].map(Connection) {
-            let rtu = Mad::new(Message::Rtu).ids(connection.sl_cm_id(), 0);
-            let call = Call::multiplex(PORT, connection.function() as i32, rtu.0);
-            let status = self.device.call(call)?.status;
-            ensure!(status != 0, "connection {} was never freed", connection.0);
+    /// Sends one message of each connection, and returns the instructions of each.
+    pub fn send(&mut self, group: &mut [Connection], message: Message) -> Result<Vec<u64>> {
+        let blank = blank(message);
+        self.calls.clear();
+        self.calls.extend(group.iter().map(|&it| call(it, blank)));
+        self.device.batch(&mut self.calls)?;
+
+        let mut each = Vec::with_capacity(group.len());
+        let mut ways = [Cost::default(); 2];
+        for (connection, call) in group.iter_mut().zip(&self.calls) {
+            check(connection, message, call)?;
+            let instructions = call.nanoseconds.saturating_sub(self.overhead);
+            let way = &mut ways[usize::from(connection.sends(message))];
+            way.calls += 1;
+            way.instructions += instructions;
+            self.longest_call = self.longest_call.max(instructions);
+            each.push(instructions);
         }
-        Ok(())
+        for (outbound, way) in [false, true].into_iter().zip(ways) {
+            let cost = self.costs.entry((message, outbound)).or_default();
+            cost.calls += way.calls;
+            cost.instructions += way.instructions;
+        }
+        Ok(each)
     }
+
+    /// Whether the connection still has an entry. Asking the module prolongs a hold.
+    pub fn is_mapped(&self, connection: Connection) -> Result<bool> {
+        let lap = Mad::new(Message::Lap).ids(connection.sl_cm_id(), 0);
+        let call = Call::multiplex(PORT, connection.function() as i32, lap.0);
+        Ok(self.device.call(call)?.status == 0)
+    }
+
+    /// The number in one of the module's files for the device.
+    pub fn figure(&self, file: &str) -> Result<u64> {
+        let path = format!("{CM_PV}/{file}");
+        let text = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        Ok(text.trim().parse()?)
+    }
+
+    pub fn set_quota(&self, function: u32, quota: u64) -> Result<()> {
+        let path = format!("{CM_PV}/functions/{function}/quota");
+        write(path, &quota.to_string())
+    }
+
+    /// Waits until the module, just loaded, has emptied the C code's tables.
+    pub fn await_take_over(&self) -> Result<()> {
+        for _ in 0..100 {
+            thread::sleep(Duration::from_secs(1));
+            if self.device.c_entries()? == 0 {
+                return Ok(());
+            }
+        }
+        anyhow::bail!("the C code still has entries after the module was loaded")
+    }
+}
+
+impl Drop for Traffic {
+    fn drop(&mut self) {
+        if let Err(error) = self.device.destroy() {
+            eprintln!("{error}");
+        }
+    }
+}
+
+pub fn call(connection: Connection, blank: Mad) -> Call {
+    let mad = connection.mad(blank);
+    match connection.sends(blank.message()) {
+        true => Call::multiplex(PORT, connection.function() as i32, mad.0),
+        false => Call::demux(PORT, Some(0), mad.0),
+    }
+}
+
+/// A cheap answer counts for nothing unless it is right.
+pub fn check(connection: &mut Connection, message: Message, call: &Call) -> Result<()> {
+    let mad = Mad(call.mad);
+    let has_right_ids = if connection.sends(message) {
+        *connection.pv_cm_id.get_or_insert(mad.local()) == mad.local()
+    } else {
+        message == Message::Req || mad.remote() == connection.sl_cm_id()
+    };
+    ensure!(
+        call.status == 0 && has_right_ids && call.function == connection.function() as i32,
+        "the {message} of connection {} was mistranslated (status {})",
+        connection.number,
+        call.status
+    );
+    Ok(())
 }

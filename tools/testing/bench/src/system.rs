@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's files: its memory, and its random generator.
+
+use std::{fs, io::Read, path::Path};
+
+use anyhow::{Context, Result};
+
+pub fn write(path: impl AsRef<Path>, text: &str) -> Result<()> {
+    let path = path.as_ref();
+    fs::write(path, text).with_context(|| format!("cannot write '{text}' to {}", path.display()))
+}
+
+/// Waits until the kernel's random generator is seeded, as any real host's is. Until then each
+/// slab object costs hundreds of instructions more, which would count against the C code.
+pub fn seed_random_generator() -> Result<()> {
+    let read = fs::File::open("/dev/random").and_then(|mut file| file.read_exact(&mut [0]));
+    read.context("cannot read /dev/random")
+}
+
+/// The bytes in slabs, large kmallocs and vmalloc areas, after caches of free objects are emptied.
+pub fn memory() -> Result<f64> {
+    for cache in fs::read_dir("/sys/kernel/slab")? {
+        let cache = cache?;
+        let name = cache.file_name().to_string_lossy().into_owned();
+        if name.starts_with("kmalloc") || name == "radix_tree_node" {
+            write(cache.path().join("shrink"), "1")?;
+        }
+    }
+    write("/proc/sys/vm/stat_refresh", "1")?;
+
+    let meminfo = fs::read_to_string("/proc/meminfo")?;
+    let kib = |field: &str| {
+        let line = meminfo.lines().find_map(|line| line.strip_prefix(field));
+        let value = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
+        value.with_context(|| format!("/proc/meminfo has no {field}"))
+    };
+    Ok(1024.0 * (kib("Slab:")? + kib("VmallocUsed:")?))
+}
