@@ -13,6 +13,8 @@ pub const SUITES: [&str; 3] = ["test", "long", "debug"];
 pub struct Test {
     pub file: String,
     pub suites: Vec<String>,
+    /// The series that it must run on, whatever `KERNEL` says.
+    pub kernel: Option<String>,
     /// Options for `scripts/vm`, or `None` for a test that runs in the sysroot.
     pub guest: Option<Vec<String>>,
     /// In the host's time, whatever the guest's clock does.
@@ -32,12 +34,20 @@ impl Test {
             !suites.is_empty() && suites.iter().all(|suite| SUITES.contains(&suite.as_str())),
             "its opening comment needs '# suite:' with some of {SUITES:?}"
         );
-        let guest = match field("guest:") {
+        let kernel = match field("kernel:").as_deref() {
+            None => None,
+            Some([series]) => Some(series.clone()),
+            Some(_) => bail!("'# kernel:' takes one series, such as 6.12"),
+        };
+        let mut guest = match field("guest:") {
             Some(words) if words == ["none"] => None,
             Some(words) if words == ["default"] => Some(Vec::new()),
             Some(words) if words.first().is_some_and(|word| word.starts_with("--")) => Some(words),
             _ => bail!("its opening comment needs '# guest:' with none, default or vm's options"),
         };
+        if let (Some(options), Some(series)) = (&mut guest, &kernel) {
+            options.extend(["--kernel".into(), series.clone()]);
+        }
         let timeout = match field("timeout:") {
             Some(words) => seconds(&words.join(" "))?,
             None => default_timeout,
@@ -45,6 +55,7 @@ impl Test {
         Ok(Self {
             file: file.into(),
             suites,
+            kernel,
             guest,
             timeout,
         })
@@ -115,6 +126,13 @@ mod tests {
     }
 
     #[test]
+    fn a_test_with_its_own_kernel_gets_its_own_guest() {
+        let test = parse("# suite: test\n# kernel: 6.12\n# guest: default").unwrap();
+        assert_eq!(test.kernel.unwrap(), "6.12");
+        assert_eq!(test.guest.unwrap(), ["--kernel", "6.12"]);
+    }
+
+    #[test]
     fn refuses_a_test_that_would_never_run() {
         for text in [
             "# guest: none",
@@ -122,6 +140,7 @@ mod tests {
             "# suite: test",
             "# suite: test\ntrue\n# guest: none",
             "# suite: test\n# guest: none\n# timeout: soon",
+            "# suite: test\n# guest: none\n# kernel: 6.1 6.12",
         ] {
             assert!(parse(text).is_err(), "{text}");
         }

@@ -8,16 +8,17 @@ mod report;
 mod schedule;
 mod verdict;
 
-use std::{env, fs, process::ExitCode, thread, time::Duration};
+use std::{
+    collections::BTreeSet, env, fs, num::NonZeroUsize, process::ExitCode, thread, time::Duration,
+};
 
 use anyhow::{bail, ensure, Result};
+use clap::{value_parser, Arg, ArgAction, ArgMatches, Command};
 
 use catalog::{short_name, Test, SUITES};
 use report::Report;
 use schedule::Schedule;
 use verdict::Verdict;
-
-const USAGE: &str = "usage: run-selftests [--verbose] test|long|debug [NAME...]";
 
 /// The name that stands for the host tests.
 const HOST: &str = "host";
@@ -48,22 +49,43 @@ fn select(suite: &str, names: &[&str]) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
-fn run() -> Result<bool> {
-    let mut arguments: Vec<String> = env::args().skip(1).collect();
-    let verbose = arguments.iter().any(|argument| argument == "--verbose");
-    arguments.retain(|argument| argument != "--verbose");
-    let (suite, names) = match arguments.split_first() {
-        Some((suite, names)) if SUITES.contains(&suite.as_str()) => (suite, names),
-        _ => bail!(USAGE),
-    };
-    let names: Vec<&str> = names.iter().map(|name| short_name(name)).collect();
+fn command() -> Command {
+    let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
+    Command::new("run-selftests")
+        .about("Runs one suite of tests, from the top of the checkout, inside the sysroot")
+        .arg(flag("verbose").help("Show the output of tests that pass, too"))
+        .arg(flag("kernels").help("Only list the kernels that these tests ask for by name"))
+        .arg(
+            Arg::new("jobs")
+                .long("jobs")
+                .value_name("JOBS")
+                .value_parser(value_parser!(NonZeroUsize))
+                .help("How many tests run at once [default: one a core]"),
+        )
+        .arg(Arg::new("SUITE").required(true).value_parser(SUITES))
+        .arg(
+            Arg::new("NAME")
+                .num_args(1..)
+                .help("Only these tests, whichever suite they are in; 'host' is the host tests"),
+        )
+}
+
+fn run(arguments: &ArgMatches) -> Result<bool> {
+    let suite: &String = arguments.get_one("SUITE").expect("it is required");
+    let names = arguments.get_many::<String>("NAME").unwrap_or_default();
+    let names: Vec<&str> = names.map(|name| short_name(name)).collect();
     let tests = select(suite, &names)?;
+    if arguments.get_flag("kernels") {
+        let kernels: BTreeSet<_> = tests.iter().flat_map(|test| &test.kernel).collect();
+        kernels.iter().for_each(|series| println!("{series}"));
+        return Ok(true);
+    }
 
     let label = match env::var("KERNEL") {
         Ok(kernel) if kernel != *suite => format!("{suite}-{kernel}"),
         _ => suite.clone(),
     };
-    let report = Report::new(label, verbose)?;
+    let report = Report::new(label, arguments.get_flag("verbose"))?;
     if names.contains(&HOST) || (names.is_empty() && suite == "test") {
         let words: Vec<&str> = HOST_COMMAND.split(' ').collect();
         report.run(HOST, &words, HOST_TIMEOUT, Verdict::of_cargo)?;
@@ -72,12 +94,9 @@ fn run() -> Result<bool> {
     let claims = report.directory().join("claims");
     fs::create_dir(&claims)?;
     let schedule = Schedule::new(&tests, &claims, &report);
-    let jobs = match env::var("JOBS") {
-        Ok(text) => match text.parse() {
-            Ok(jobs @ 1..) => jobs,
-            _ => bail!("JOBS is '{text}'; it must be a positive number"),
-        },
-        Err(_) => thread::available_parallelism()?.get(),
+    let jobs = match arguments.get_one::<NonZeroUsize>("jobs") {
+        Some(jobs) => jobs.get(),
+        None => thread::available_parallelism()?.get(),
     };
     thread::scope(|scope| {
         let workers: Vec<_> = (0..jobs.min(tests.len()))
@@ -92,7 +111,7 @@ fn run() -> Result<bool> {
 }
 
 fn main() -> ExitCode {
-    match run() {
+    match run(&command().get_matches()) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,
         Err(error) => {

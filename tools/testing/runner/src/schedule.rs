@@ -52,7 +52,11 @@ impl<'a> Schedule<'a> {
         while let Some(job) = self.next_job() {
             match job {
                 Job::InSysroot(test) => {
-                    let words = [&test.path()[..]];
+                    let path = test.path();
+                    let kernel = test.kernel.as_ref().map(|it| format!("KERNEL={it}"));
+                    let mut words = vec!["env"];
+                    words.extend(kernel.as_deref());
+                    words.push(&path);
                     self.report
                         .run(test.name(), &words, test.timeout, Verdict::of_ktap)?;
                 }
