@@ -1,25 +1,32 @@
 # SPDX-License-Identifier: GPL-2.0
-# The module: for any prepared kernel, or for the sysroot's.
+# The module: for any kernel whose headers are here, or for the sysroot's.
 
 RELEASE ?= $(shell uname -r)
-KDIR ?= $(firstword $(wildcard /var/cache/mlx4_cm_pv/$(RELEASE)/kdir) /lib/modules/$(RELEASE)/build)
+KDIR ?= /lib/modules/$(RELEASE)/build
 KBUILD_DIR ?= build/kbuild
-KBUILD = $(MAKE) --no-print-directory -C $(KDIR) M=$(CURDIR) MO=$(abspath $(KBUILD_DIR))
+KBUILD = $(MAKE) --no-print-directory -C $(KDIR) M=$(abspath $(KBUILD_DIR)) \
+	$(if $(MLX4_IB_KO),MLX4_IB_KO=$(abspath $(MLX4_IB_KO)))
 
-# How to run this Makefile in the sysroot, for its kernel.
-SYSROOT_MAKE = $(IN) make -s KDIR=$(LINUX)/kdir $(if $(filter debug,$(KERNEL)),LLVM=1)
+# link_sources FOLDER,BUILD: before 6.13, Kbuild can only build a module beside its
+# sources. So it is given links to them.
+link_sources = mkdir -p $(2) && find $(2) -xtype l -delete && cp -rsf "$$PWD"/$(1)/. $(2)/
+
+# What Kbuild needs in the sysroot, and how to run this Makefile there.
+SYSROOT_KBUILD = $(if $(filter debug,$(KERNEL)),LLVM=1) $(if $(MLX4_IB),MLX4_IB_KO=/project/$(OUT)/mlx4_ib.ko)
+SYSROOT_MAKE = $(IN) env -u MLX4_IB make -s KDIR=$(LINUX)/kdir $(SYSROOT_KBUILD)
 
 .PHONY: modules modules_install module clean
 
 modules: ## Build for the kernel in KDIR, the running one by default (plain 'make')
-	@rustc=$$(scripts/check-kdir $(KDIR)) && mkdir -p $(KBUILD_DIR) && \
-		$(KBUILD) RUSTC=$$rustc modules
+	@scripts/module/check $(KDIR)
+	@$(call link_sources,src,$(KBUILD_DIR)/src) && cp -sf $(CURDIR)/Kbuild $(KBUILD_DIR)/
+	@rustc=$$(scripts/module/find-rustc $(KDIR)) && $(KBUILD) RUSTC=$$rustc modules
 	@cp $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
 
 modules_install:
 	@$(KBUILD) modules_install
 
-module: kernel ## Build build/mlx4_cm_pv.ko for the sysroot's stock kernel
+module: driver ## Build build/mlx4_cm_pv.ko for the sysroot's stock kernel
 	@$(SYSROOT_MAKE) -j2 KBUILD_DIR=$(OUT)/kbuild modules
 	@cp $(OUT)/kbuild/mlx4_cm_pv.ko $(OUT)/
 	@cp $(OUT)/mlx4_cm_pv.ko build/

@@ -1,8 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 # The sysroot, the kernel in it, and the tools built with it.
 
-KERNEL ?= 7.3
+ifdef uses-sysroot
+ifeq ($(KERNEL),)
+override KERNEL := $(shell XDG_CACHE_HOME='$(XDG_CACHE_HOME)' MIRROR='$(MIRROR)' scripts/kernel-default)
+$(if $(KERNEL),,$(error cannot tell which kernel is the newest))
+endif
 export KERNEL
+endif
 
 IN := scripts/sysroot run
 NEED := scripts/sysroot need
@@ -10,9 +15,9 @@ CARGO := $(IN) env -C tools cargo
 
 # Paths as seen inside the sysroot and the guests.
 LINUX := /cache/linux-$(KERNEL)
-OUT := build/$(KERNEL)
+OUT := build/$(KERNEL)$(if $(MLX4_IB),-patched)
 
-BUILD_PACKAGES := make gcc gcc-14 libc6-dev bc bison flex pahole python3 xz-utils kmod libssl-dev \
+BUILD_PACKAGES := make gcc gcc-14 libc6-dev bc bison flex pahole python3 xz-utils zstd kmod libssl-dev \
 	libelf-dev libdw-dev rustc rust-src rustfmt bindgen cargo
 GUEST_PACKAGES := qemu-system-x86 busybox-static cpio iproute2 iputils-ping mount \
 	pciutils procps ibverbs-providers ibverbs-utils rdmacm-utils

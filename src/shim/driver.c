@@ -4,7 +4,6 @@
 #include <linux/delay.h>
 
 #include "mlx4_ib.h"
-#include "mlx4_ib_build.h"
 #include "shim.h"
 
 #define DRAIN_BATCH 256

@@ -11,7 +11,6 @@
 #include <asm/ibt.h>
 
 #include "mlx4_ib.h"
-#include "mlx4_ib_build.h"
 #include "shim.h"
 
 /* mlx4_ib.h has set its own. */
@@ -97,7 +96,8 @@ static void *past_patch_site(int func)
 static bool is_expected_build(const struct module *mod)
 {
 	static const u8 id[] = { MLX4_IB_BUILD_ID };
-	const struct module_memory *rodata = &mod->mem[MOD_RODATA];
+	size_t size;
+	const void *rodata = module_rodata(mod, &size);
 	const struct {
 		struct elf32_note header;
 		char name[4];
@@ -107,9 +107,9 @@ static bool is_expected_build(const struct module *mod)
 
 	/* The search stays in the mapping, but crosses the red zones between its variables. */
 	kasan_disable_current();
-	for (size_t at = 0; !found && at + length <= rodata->size; at += sizeof(u32))
-		found = !memcmp(rodata->base + at, &note, sizeof(note)) &&
-			!memcmp(rodata->base + at + sizeof(note), id, sizeof(id));
+	for (size_t at = 0; !found && at + length <= size; at += sizeof(u32))
+		found = !memcmp(rodata + at, &note, sizeof(note)) &&
+			!memcmp(rodata + at + sizeof(note), id, sizeof(id));
 	kasan_enable_current();
 	return found;
 }

@@ -6,13 +6,7 @@
 #include <linux/kprobes.h>
 #include <linux/module.h>
 
-#include "net/ethernet/mellanox/mlx4/mlx4.h"
 #include "standin.h"
-
-struct standin_core {
-	struct mlx4_priv priv;
-	struct mlx4_dev_persistent persist;
-};
 
 /* No larger than it must be, so that KASAN sees it mistaken for an mlx4 device. */
 struct standin_foreign {
@@ -136,39 +130,6 @@ static int find_hooks(struct standin_hooks *hooks)
 	return 0;
 }
 
-static struct mlx4_dev *alloc_core(u32 kind, int num_vfs)
-{
-	struct standin_core *core = kvzalloc(sizeof(*core), GFP_KERNEL);
-	struct mlx4_dev *dev;
-
-	if (!core)
-		return NULL;
-	ATOMIC_INIT_NOTIFIER_HEAD(&core->priv.event_nh);
-	dev = &core->priv.dev;
-	dev->persist = &core->persist;
-	dev->persist->dev = dev;
-	dev->caps.num_ports = MLX4_MAX_PORTS;
-	for (int port = 1; port <= MLX4_MAX_PORTS; port++) {
-		dev->caps.port_type[port] = MLX4_PORT_TYPE_IB;
-		dev->caps.port_mask[port] = MLX4_PORT_TYPE_IB;
-	}
-	if (kind == STANDIN_MASTER) {
-		dev->flags = MLX4_FLAG_MASTER | MLX4_FLAG_SRIOV;
-		dev->caps.sqp_demux = MLX4_MAX_NUM_SLAVES;
-		dev->num_slaves = MLX4_MAX_NUM_SLAVES;
-		dev->persist->num_vfs = num_vfs;
-	} else if (kind == STANDIN_VIRTUAL_FUNCTION) {
-		dev->flags = MLX4_FLAG_SLAVE;
-	}
-	return dev;
-}
-
-static void free_core(struct mlx4_dev *dev)
-{
-	WARN(rcu_access_pointer(mlx4_priv(dev)->event_nh.head), "a notifier outlived its device");
-	kvfree(container_of(dev, struct standin_core, priv.dev));
-}
-
 static int probe_mlx4(struct standin_device *device, u32 index, u32 kind, int num_vfs)
 {
 	struct mlx4_ib_dev *mlx4;
@@ -182,7 +143,7 @@ static int probe_mlx4(struct standin_device *device, u32 index, u32 kind, int nu
 	if (err)
 		goto put_driver;
 	err = -ENOMEM;
-	dev = alloc_core(kind, num_vfs);
+	dev = standin_alloc_core(kind, num_vfs);
 	if (!dev)
 		goto put_driver;
 	mlx4 = ib_alloc_device(mlx4_ib_dev, ib_dev);
@@ -205,7 +166,7 @@ static int probe_mlx4(struct standin_device *device, u32 index, u32 kind, int nu
 dealloc:
 	ib_dealloc_device(&mlx4->ib_dev);
 free_core:
-	free_core(dev);
+	standin_free_core(dev);
 put_driver:
 	module_put(device->driver);
 	return err;
@@ -260,18 +221,10 @@ int standin_remove(struct standin_device *device)
 	ib_unregister_device(device->ib);
 	ib_dealloc_device(device->ib);
 	if (dev) {
-		free_core(dev);
+		standin_free_core(dev);
 		module_put(device->driver);
 	}
 	device->ib = NULL;
 	device->mlx4 = NULL;
 	return 0;
-}
-
-/* With interrupts off, since mlx4_core reports an FLR from its interrupt handler. */
-void standin_raise(struct standin_device *device, enum mlx4_dev_event event, int function)
-{
-	guard(irqsave)();
-	guard(preempt)();
-	atomic_notifier_call_chain(&mlx4_priv(device->mlx4->dev)->event_nh, event, &function);
 }

@@ -115,9 +115,21 @@ static int access_guid(struct mlx4_ib_sriov *sriov, struct standin_control *cont
 	return 0;
 }
 
+static u64 count_entries(struct mlx4_ib_sriov *sriov)
+{
+	struct list_head *entry;
+	u64 count = 0;
+
+	guard(spinlock)(&sriov->id_map_lock);
+	list_for_each(entry, &sriov->cm_list)
+		count++;
+	return count;
+}
+
 static int control_master(struct standin_device *device, struct standin_control *control)
 {
 	struct mlx4_ib_sriov *sriov;
+	struct mlx4_dev *dev;
 	int err;
 
 	guard(rwsem_read)(&device->lock);
@@ -125,10 +137,11 @@ static int control_master(struct standin_device *device, struct standin_control 
 	if (err)
 		return err;
 	sriov = &device->mlx4->sriov;
+	dev = device->mlx4->dev;
 
 	switch (control->command) {
 	case STANDIN_GET_NUM_VFS:
-		control->value = device->mlx4->dev->persist->num_vfs;
+		control->value = dev->persist->num_vfs;
 		return 0;
 	case STANDIN_SET_GUID:
 	case STANDIN_GET_GUID:
@@ -137,14 +150,11 @@ static int control_master(struct standin_device *device, struct standin_control 
 		WRITE_ONCE(sriov->pv_id_next, control->value);
 		return 0;
 	case STANDIN_SLAVE_SHUTDOWN:
-		standin_raise(device, MLX4_DEV_EVENT_SLAVE_SHUTDOWN, control->index);
-		return 0;
+		return standin_raise(dev, MLX4_DEV_EVENT_SLAVE_SHUTDOWN, control->index);
 	case STANDIN_SLAVE_INIT:
-		standin_raise(device, MLX4_DEV_EVENT_SLAVE_INIT, control->index);
-		return 0;
+		return standin_raise(dev, MLX4_DEV_EVENT_SLAVE_INIT, control->index);
 	case STANDIN_COUNT_C_ENTRIES:
-		scoped_guard(spinlock, &sriov->id_map_lock)
-			control->value = list_count_nodes(&sriov->cm_list);
+		control->value = count_entries(sriov);
 		return 0;
 	default:
 		return -EINVAL;

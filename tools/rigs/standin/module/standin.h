@@ -5,7 +5,7 @@
 #include <linux/kthread.h>
 #include <linux/mlx4/driver.h>
 
-#include "infiniband/hw/mlx4/mlx4_ib.h"
+#include "shim/mlx4_ib.h"
 #include "uapi.h"
 
 /* cm.c's entry points. A call lands in the livepatch while one is enabled. */
@@ -27,10 +27,16 @@ struct standin_device {
 	struct standin_hooks hooks;
 };
 
+/* core.c */
+struct mlx4_dev *standin_alloc_core(u32 kind, int num_vfs);
+void standin_free_core(struct mlx4_dev *dev);
+int standin_raise(struct mlx4_dev *dev, enum mlx4_dev_event event, int function);
+
+/* device.c */
 int standin_probe(struct standin_device *device, u32 index, u32 kind, u64 num_vfs);
 int standin_remove(struct standin_device *device);
-void standin_raise(struct standin_device *device, enum mlx4_dev_event event, int function);
 
+/* stall.c */
 int standin_stall(void);
 int standin_resume(void);
 int standin_run_stalled(struct kthread_work *work);

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What an older kernel lacks. Every C file begins with this, by way of c.mk. */
+#ifndef MLX4_CM_PV_COMPAT_H
+#define MLX4_CM_PV_COMPAT_H
+
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <linux/spinlock.h>
+#include <linux/string.h>
+#include <linux/workqueue.h>
+
+#include <probes.h>
+
+#ifndef kzalloc_obj
+#define kzalloc_obj(object) ((typeof(object) *)kzalloc(sizeof(object), GFP_KERNEL))
+#endif
+
+/* It became a macro when its size became optional. */
+#ifndef strscpy
+#define strscpy_sized(to, from, size, ...) (strscpy)(to, from, size)
+#define strscpy(to, from, ...) strscpy_sized(to, from, ##__VA_ARGS__, sizeof(to))
+#endif
+
+#ifndef HAVE_DEFAULT_WORKQUEUE
+#define system_dfl_wq system_unbound_wq
+#endif
+
+/* Cancelling is as good for work that only itself can still queue. */
+#ifndef HAVE_DISABLE_WORK
+#define disable_work_sync cancel_work_sync
+#define disable_delayed_work_sync cancel_delayed_work_sync
+#endif
+
+static inline const void *module_rodata(const struct module *mod, size_t *size)
+{
+#ifdef HAVE_MODULE_MEMORY
+	*size = mod->mem[MOD_RODATA].size;
+	return mod->mem[MOD_RODATA].base;
+#else
+	*size = mod->core_layout.ro_size - mod->core_layout.text_size;
+	return mod->core_layout.base + mod->core_layout.text_size;
+#endif
+}
+
+#ifndef HAVE_MLX4_EVENT_NOTIFIER
+#define CM_PV_OWN_EVENT_NOTIFIER
+
+struct mlx4_dev;
+struct notifier_block;
+
+int mlx4_register_event_notifier(struct mlx4_dev *dev, struct notifier_block *notifier);
+int mlx4_unregister_event_notifier(struct mlx4_dev *dev, struct notifier_block *notifier);
+#endif
+
+#endif

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `KVec` and `KVVec`.
+
+use core::{
+    ops::{Deref, DerefMut},
+    ptr::{self, NonNull},
+    slice,
+};
+
+use super::{AllocError, Flags, Room};
+
+/// # Invariants
+///
+/// `start` is that of `room`, or dangles if there is none. There is room for `capacity` elements,
+/// of which the first `length` are valid.
+pub struct Vec<T, const MAY_VMALLOC: bool> {
+    start: NonNull<T>,
+    length: usize,
+    capacity: usize,
+    room: Option<Room<T>>,
+}
+
+// SAFETY: It is the only way to its elements.
+unsafe impl<T: Send, const MAY_VMALLOC: bool> Send for Vec<T, MAY_VMALLOC> {}
+// SAFETY: Likewise.
+unsafe impl<T: Sync, const MAY_VMALLOC: bool> Sync for Vec<T, MAY_VMALLOC> {}
+
+/// The element for which there was no room.
+pub struct PushError<T>(pub T);
+
+impl<T, const MAY_VMALLOC: bool> Vec<T, MAY_VMALLOC> {
+    pub const fn new() -> Self {
+        Self {
+            start: NonNull::dangling(),
+            length: 0,
+            capacity: 0,
+            room: None,
+        }
+    }
+
+    pub fn with_capacity(capacity: usize, flags: Flags) -> Result<Self, AllocError> {
+        let mut vec = Self::new();
+        vec.reserve(capacity, flags)?;
+        Ok(vec)
+    }
+
+    pub fn reserve(&mut self, additional: usize, flags: Flags) -> Result<(), AllocError> {
+        let needed = self.length.checked_add(additional).ok_or(AllocError)?;
+        if needed <= self.capacity {
+            return Ok(());
+        }
+        let capacity = needed.max(self.capacity.saturating_mul(2));
+        let room = Room::new(capacity, flags, MAY_VMALLOC)?;
+        // SAFETY: The new room is another, and larger. The old one is freed without its elements.
+        unsafe { ptr::copy_nonoverlapping(self.start.as_ptr(), room.start(), self.length) };
+        (self.start, self.capacity, self.room) = (room.0, capacity, Some(room));
+        Ok(())
+    }
+
+    pub fn push(&mut self, element: T, flags: Flags) -> Result<(), AllocError> {
+        self.reserve(1, flags)?;
+        self.push_within_capacity(element).or(Err(AllocError))
+    }
+
+    pub fn push_within_capacity(&mut self, element: T) -> Result<(), PushError<T>> {
+        if self.length >= self.capacity {
+            return Err(PushError(element));
+        }
+        // SAFETY: There is room at that index.
+        unsafe { self.start.add(self.length).write(element) };
+        self.length += 1;
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        if let Some(rest) = self.get_mut(length..).map(ptr::from_mut) {
+            self.length = length;
+            // SAFETY: Those elements were valid, and are no longer counted.
+            unsafe { rest.drop_in_place() };
+        }
+    }
+
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut T) -> bool) {
+        let mut kept = 0;
+        for index in 0..self.length {
+            if keep(&mut self[index]) {
+                self.swap(kept, index);
+                kept += 1;
+            }
+        }
+        self.truncate(kept);
+    }
+}
+
+impl<T, const MAY_VMALLOC: bool> Unpin for Vec<T, MAY_VMALLOC> {}
+
+impl<T, const MAY_VMALLOC: bool> Default for Vec<T, MAY_VMALLOC> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, const MAY_VMALLOC: bool> Deref for Vec<T, MAY_VMALLOC> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: By the type invariants.
+        unsafe { slice::from_raw_parts(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T, const MAY_VMALLOC: bool> DerefMut for Vec<T, MAY_VMALLOC> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: By the type invariants.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.length) }
+    }
+}
+
+impl<T, const MAY_VMALLOC: bool> Drop for Vec<T, MAY_VMALLOC> {
+    fn drop(&mut self) {
+        self.truncate(0);
+    }
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Each part is compiled by itself, to learn whether the kernel has what it uses.
+ * A version number cannot tell, since distributions backport.
+ */
+
+/* If even this fails, the compiler is at fault and no other answer counts. */
+#include <linux/module.h>
+#ifdef PROBE_ANYTHING
+#endif
+
+#ifdef PROBE_DEFAULT_WORKQUEUE
+#include <linux/workqueue.h>
+void *probe = &system_dfl_wq;
+#endif
+
+#ifdef PROBE_DISABLE_WORK
+#include <linux/workqueue.h>
+void *probe = disable_delayed_work_sync;
+#endif
+
+#ifdef PROBE_MODULE_MEMORY
+size_t probe = offsetof(struct module, mem[MOD_RODATA].base);
+#endif
+
+#ifdef PROBE_MLX4_EVENT_NOTIFIER
+#include <linux/mlx4/driver.h>
+void *probe = mlx4_register_event_notifier;
+#endif
