@@ -1,35 +1,47 @@
 # SPDX-License-Identifier: GPL-2.0
-# Installing on this host, and packages for others.
+# Installing on this host.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 DOCDIR ?= $(DATADIR)/doc/mlx4-cm-pv
 ZSHDIR ?= $(DATADIR)/zsh/site-functions
+# systemd and udev look below no other prefix.
+SYSTEM_DIR = $(if $(filter /usr /usr/local,$(PREFIX)),$(PREFIX)/lib,/etc)
 
 COMMAND := build/command/mlx4-cm-pv
 COMMAND_CRATE := tools/mlx4-cm-pv
 COMMAND_SOURCES := $(shell find $(wildcard $(COMMAND_CRATE) tools/audit tools/protocol src/protocol) -type f)
-BUILT_MODULE := build/kbuild/mlx4_cm_pv.ko
+MONITORING := $(COMMAND_CRATE)/monitoring
+BUILT_MODULE = build/kbuild/mlx4_cm_pv.ko
+DKMS_FILES := dkms.conf Makefile Kbuild src tools/Cargo.toml scripts/lib.sh scripts/module \
+	scripts/make/module.mk scripts/packaging/dkms-build
 
 INSTALLED_COMMAND = $(DESTDIR)$(BINDIR)/mlx4-cm-pv
 INSTALLED_PAGE = $(DESTDIR)$(DATADIR)/man/man8/mlx4-cm-pv.8
 INSTALLED_BASH = $(DESTDIR)$(DATADIR)/bash-completion/completions/mlx4-cm-pv
 INSTALLED_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/mlx4-cm-pv.fish
 INSTALLED_ZSH = $(DESTDIR)$(ZSHDIR)/_mlx4-cm-pv
+INSTALLED_MONITORING = $(DESTDIR)$(DATADIR)/mlx4-cm-pv
+INSTALLED_UNITS = $(DESTDIR)$(SYSTEM_DIR)/systemd/system/mlx4-cm-pv-metrics
 INSTALL_STDIN := install -Dm 644 /dev/fd/0
+RELOCATE = sed 's|/usr/bin/mlx4-cm-pv|$(BINDIR)/mlx4-cm-pv|'
 
-.PHONY: prepare command sysroot-command install install-module install-command uninstall deb
+.PHONY: prepare command sysroot-command install install-module install-command install-source uninstall
 
-prepare: ## Prepare this host's kernel (or RELEASE=...) for 'make'
-	@scripts/prepare-kdir $(RELEASE) >/dev/null
+takes.prepare += SOURCE
+takes.install-source += DESTDIR
+
+prepare: ## Say what 'make' lacks for this host's kernel (or RELEASE=...)
+	@$(if $(SOURCE),echo "SOURCE is not used: the kernel's headers are enough" >&2)
+	@scripts/module/check $(KDIR)
 
 command: $(COMMAND) ## Build the static mlx4-cm-pv with this host's cargo
 
 # Only the last step differs from an ordinary build, so the dependencies are shared with it.
 $(COMMAND): export CARGO_TARGET_DIR ?= $(CURDIR)/build/command/cargo
 $(COMMAND): tools/Cargo.toml tools/Cargo.lock $(COMMAND_SOURCES)
-	@command -v cargo >/dev/null || { echo "mlx4-cm-pv needs cargo; run: apt-get install cargo" >&2; exit 1; }
+	@command -v cargo >/dev/null || { echo "mlx4-cm-pv needs cargo 1.85 or later on PATH" >&2; exit 1; }
 	@cd tools && cargo rustc --release --locked -p mlx4-cm-pv --bin mlx4-cm-pv -- \
 		-C target-feature=+crt-static -C strip=symbols
 	@install -D "$$CARGO_TARGET_DIR/release/mlx4-cm-pv" $@
@@ -42,6 +54,8 @@ install: install-module install-command ## Install the module and the command (D
 # A module that is there already is not built again, since that would lose its signature.
 install-module: $(if $(wildcard $(BUILT_MODULE)),,modules)
 	@set -e; vermagic=$$(PATH="$$PATH:/usr/sbin" modinfo -F vermagic $(BUILT_MODULE)); release=$${vermagic%% *}; \
+	$(if $(filter RELEASE KDIR,$(given)),grep -qF "\"$$release\"" $(KDIR)/include/generated/utsrelease.h || \
+		{ echo "$(BUILT_MODULE) is for $$release; run 'make' for $(KDIR) first" >&2; exit 1; };) \
 	install -vDm 644 $(BUILT_MODULE) "$(DESTDIR)/lib/modules/$$release/updates/mlx4_cm_pv.ko"; \
 	$(if $(DESTDIR),,depmod "$$release")
 
@@ -54,29 +68,40 @@ install-command: $(COMMAND)
 	@$(COMMAND) completion zsh | $(INSTALL_STDIN) "$(INSTALLED_ZSH)"
 	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)" Documentation/*.rst Documentation/*.svg
 	@install -Dm 644 -t "$(DESTDIR)$(DOCDIR)/ABI/testing" Documentation/ABI/testing/*
+	@install -Dm 644 -t "$(INSTALLED_MONITORING)" $(MONITORING)/*.yml $(MONITORING)/*.json
+	@set -e; for unit in service timer; do \
+		$(RELOCATE) $(MONITORING)/mlx4-cm-pv-metrics.$$unit | $(INSTALL_STDIN) "$(INSTALLED_UNITS).$$unit"; \
+	done
+
+# What DKMS builds from.
+install-source:
+	@install -d "$(DESTDIR)/usr/src/mlx4_cm_pv-$(VERSION)"
+	cp -r --parents -t "$(DESTDIR)/usr/src/mlx4_cm_pv-$(VERSION)" $(DKMS_FILES)
 
 uninstall: ## Unload the module, and remove what 'make install' installed
 	@[ -n "$(DESTDIR)" ] || [ ! -x "$(INSTALLED_COMMAND)" ] || "$(INSTALLED_COMMAND)" unload
+	@[ -n "$(DESTDIR)" ] || [ ! -d /run/systemd/system ] || [ ! -e "$(INSTALLED_UNITS).timer" ] || \
+		systemctl stop mlx4-cm-pv-metrics.timer
 	@set -e; for module in "$(DESTDIR)"/lib/modules/*/updates/mlx4_cm_pv.ko; do \
 		[ -e "$$module" ] || continue; \
 		rm -v "$$module"; \
 		$(if $(DESTDIR),,depmod "$$(basename "$${module%/updates/*}")";) \
 	done
 	@rm -fv "$(INSTALLED_COMMAND)" "$(INSTALLED_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_FISH)" "$(INSTALLED_ZSH)"
+	@rm -fv "$(INSTALLED_UNITS)".service "$(INSTALLED_UNITS)".timer \
+		"$(DESTDIR)/etc/systemd/system/timers.target.wants/mlx4-cm-pv-metrics.timer"
+	@rm -rf "$(INSTALLED_MONITORING)"
 	@for page in Documentation/*.rst Documentation/*.svg Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
 	@for directory in ABI/testing ABI ""; do rmdir "$(DESTDIR)$(DOCDIR)/$$directory" 2>/dev/null || true; done
 
-deb: sysroot-command ## Build the DKMS package and the command's, into build/
-	@$(IN) scripts/packaging/build-debs $(VERSION)
-
-# What the command's tests and the installation's need.
-.PHONY: command-tests install-tests
+# What the command's tests need.
+.PHONY: command-tests manual-tests
 
 test: command-tests
-test-long: install-tests
+test-long: manual-tests
 
 command-tests: sysroot-command
 	@$(NEED) promtool
 
-install-tests: command-tests deb
-	@$(NEED) git linux-perf bpftrace
+manual-tests: command-tests
+	@$(NEED) linux-perf bpftrace

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The guest's part of test_install.sh: install, load, connect, and remove.
+# The guest's part of test_install.sh: check, load, connect, and remove.
 #
 #   installed_host.sh packages|clone
 
@@ -9,18 +9,8 @@
 # shellcheck source=tools/rigs/softroce.sh
 . tools/rigs/softroce.sh
 
-install_packages() {
-	# apt has done that in the chroot.
-	test -e "/lib/modules/$(uname -r)/updates/dkms/mlx4_cm_pv.ko.xz"
-}
-
 remove_packages() {
 	dpkg --purge mlx4-cm-pv-dkms mlx4-cm-pv
-	test ! -e /var/cache/mlx4_cm_pv
-}
-
-install_clone() {
-	make -s -C /root/clone install
 }
 
 remove_clone() {
@@ -40,12 +30,15 @@ has_ended() {
 }
 
 serve_a_connection() {
-	local client server
+	local client server tainted
 
 	export PATH=$SOFTROCE/bin:/usr/local/bin:/usr/sbin:/usr/bin
-	"install_$1"
+	tainted=$(</proc/sys/kernel/tainted)
+	mlx4-cm-pv check
 	test ! -d /sys/module/mlx4_cm_pv
+	expect_eq "the taint after a check" "$(</proc/sys/kernel/tainted)" "$tainted"
 	mlx4-cm-pv load
+	mlx4-cm-pv check
 	expect_attrs mlx4_0 state=attached
 	expect_eq "the command" "$(mlx4-cm-pv --version)" "mlx4-cm-pv $(</sys/module/mlx4_cm_pv/version)"
 
@@ -66,8 +59,8 @@ serve_a_connection() {
 	"remove_$1"
 	hash -r
 	test ! -d /sys/module/mlx4_cm_pv
-	expect_failure command -v mlx4-cm-pv
-	expect_failure modinfo mlx4_cm_pv
+	expect_failure '^$' command -v mlx4-cm-pv
+	expect_failure 'not found' modinfo mlx4_cm_pv
 	expect_eq "the C code's entries" "$(standin c-entries 0)" 1
 
 	# The server ends only if the C code passes the client's DREQ with the module's id.
@@ -81,7 +74,7 @@ serve_a_connection() {
 }
 
 [[ ${1:-} =~ ^(packages|clone)$ ]] || fail "give 'packages' or 'clone'"
-softroce up || exit
+softroce up --flat || exit
 cd / || exit
 # From here on, neither the checkout nor the cache can be seen.
 mount -t tmpfs none /project && mount -t tmpfs none /cache || exit

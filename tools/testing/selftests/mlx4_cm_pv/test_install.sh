@@ -1,9 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Installs from the packages, and from a clone, on throw-away overlays of the
-# sysroot. Compiling is too slow under emulation, so apt, DKMS and 'make' run in
-# a chroot, which has no /sys and loads nothing. installed_host.sh then boots on
-# the result for the rest. The clone is of HEAD, without uncommitted changes.
+# Installs from the packages, and from a clone, on throw-away overlays of clean
+# Debian 13 and 12 hosts. Compiling is too slow under emulation, so apt, DKMS and
+# 'make' run in a chroot, which has no /sys and loads nothing. installed_host.sh
+# then boots on the result. The clone is of HEAD, without uncommitted changes.
 #
 # suite: long
 # guest: none
@@ -18,134 +18,228 @@ if [ -z "${OVERLAY_OPTIONS:-}" ]; then
 	OVERLAY_OPTIONS=userxattr exec unshare --map-root-user --mount "$0"
 fi
 
-release=$(<"/cache/linux-${KERNEL:-7.3}/release")
 version=$(sed -n 's/^version = "\(.*\)"/\1/p' tools/Cargo.toml)
 scratch=/project/build/install-test
-module=/lib/modules/$release/updates/dkms/mlx4_cm_pv.ko.xz
+debs=(/srv/mlx4-cm-pv_"$version"_amd64.deb /srv/mlx4-cm-pv-dkms_"$version"_all.deb)
 
-# new_host NAME: sets 'root' to a fresh overlay.
-new_host() {
+# overlay NAME LOWER: sets 'root' to a fresh overlay.
+overlay() {
 	local layers=$scratch/$1
 	root=$layers/root
-	mkdir -p "$layers"/{upper,work,root}
-	mount -t overlay overlay "$root" \
-		-o "$OVERLAY_OPTIONS,lowerdir=/cache/sysroot,upperdir=$layers/upper,workdir=$layers/work"
+	mkdir -p "$layers"/{upper,work,root} && mount -t overlay overlay "$root" \
+		-o "$OVERLAY_OPTIONS,lowerdir=$2,upperdir=$layers/upper,workdir=$layers/work" || exit
+}
 
-	# With all of Debian's modules, each depmod would take minutes in the guest.
-	modprobe -S "$release" --show-depends -a mlx4_ib rdma_rxe rdma_ucm tun |
-		awk '{ print $2 }' >"$layers/wanted"
-	find "$root/lib/modules" -mindepth 1 -maxdepth 1 ! -name "$release" -exec rm -r {} +
-	rm -r "$root/lib/modules/$release/kernel"
-	sort -u "$layers/wanted" | sed -n 's|^/lib/|lib/|p' | env -C /usr xargs cp --parents -t "$root/usr"
+# new_host KERNEL
+new_host() {
+	export KERNEL=$1
+	release=$(<"/cache/linux-$KERNEL/release")
+	overlay "$KERNEL" "/cache/linux-$KERNEL/clean-host"
+	cp "${debs[@]/#\/srv/build}" "$root/srv/" || exit
 }
 
 # native COMMAND...: runs it in the overlay, and shows its output if it fails.
 native() {
-	mountpoint -q "$root" || fail "there is no overlay"
 	# shellcheck disable=SC2016
 	unshare --mount sh -ec 'root=$1; shift
-		for path in /dev /proc /tmp /etc/resolv.conf /etc/hosts; do
+		for path in /dev /proc /tmp /etc/resolv.conf /etc/hosts /cache; do
 			[ ! -e "$root$path" ] || mount --rbind $path "$root$path"
 		done
-		mkdir -p "$root/root/.cargo"
-		mount --bind /cache/cargo "$root/root/.cargo"
-		exec env -u CARGO_HOME -u CARGO_TARGET_DIR -u KERNEL chroot "$root" "$@"' \
+		exec env -u KERNEL chroot "$root" "$@"' \
 		- "$root" "$@" >"$scratch/output" 2>&1 || fail "$* failed: $(tail -n 30 "$scratch/output")"
+}
+
+apt_install() {
+	native apt-get install -y --no-install-recommends "$@"
 }
 
 expect_output() {
 	grep -qF -- "$1" "$scratch/output" || fail "'$1' is not in: $(tail -n 30 "$scratch/output")"
 }
 
-# boot METHOD: a guest whose root is the overlay.
-boot() {
-	[ -e "$root$module" ] || [ -e "$root/root/clone/build/kbuild/mlx4_cm_pv.ko" ] || fail "nothing was built"
-	# shellcheck disable=SC2016
-	unshare --mount sh -ec 'mount --bind "$1" /cache/sysroot; shift; exec "$@"' - "$root" \
-		scripts/vm --name "install-$1" --timeout 1200 "$here/installed_host.sh" "$1"
+expect_module() {
+	native modinfo -k "$release" -F version mlx4_cm_pv
+	expect_eq "the module's version" "$(<"$scratch/output")" "$version"
+}
+
+expect_no_module() {
+	expect_eq "the installed module" "$(find "$root/usr/lib/modules" -name 'mlx4_cm_pv.*')" ""
 }
 
 run_kernel_hook() {
 	native /etc/kernel/header_postinst.d/dkms "$release"
 }
 
-without_the_source_the_kernel_is_skipped() {
-	mkdir "$root/root/debs"
-	cp build/mlx4-cm-pv{,-dkms}_"$version"_*.deb "$root/root/debs/"
+# With all of Debian's modules, each depmod would take minutes in the guest.
+prune_modules() {
+	local modules=$root/usr/lib/modules/$release
+	modprobe -d "$root" -S "$release" --show-depends -a mlx4_ib rdma_rxe rdma_ucm tun crc32_generic |
+		sed -n 's|^insmod .*/kernel/\([^ ]*\).*|\1|p' | sort -u >"$scratch/wanted"
+	mkdir "$modules/wanted"
+	env -C "$modules/kernel" xargs cp --parents -t ../wanted <"$scratch/wanted"
+	rm -r "$modules/kernel"
+	mv "$modules"/{wanted,kernel}
+	native depmod "$release"
+}
+
+# boot METHOD: a guest with the overlay's root and kernel.
+boot() {
+	expect_module
+	# shellcheck disable=SC2016
+	unshare --mount sh -ec 'mount --bind "$1" /cache/sysroot
+		mount --bind "$1/boot/vmlinuz-$2" "/cache/linux-$KERNEL/vmlinuz"; shift 2; exec "$@"' - \
+		"$root" "$release" scripts/vm --name "install-$1-$KERNEL" --timeout 1200 "$here/installed_host.sh" "$1"
+}
+
+the_packages_follow_policy() {
+	local command=build/${debs[0]##*/} dkms=build/${debs[1]##*/}
+	lintian --fail-on error,warning --allow-root build/deb/*.changes
+	dpkg-deb -f "$command" Built-Using | grep -E '^glibc \(= .*, rustc \(= '
+	dpkg-deb -x "$command" "$scratch/command"
+	grep -q '^==== clap v' "$scratch/command/usr/share/doc/mlx4-cm-pv/crate-licences"
+	expect_eq "the scripts that DKMS gets" \
+		"$(dpkg-deb -c "$dkms" | grep -oP '/scripts/\K[^/]+' | sort -u | xargs)" "lib.sh make module packaging"
+}
+
+one_install_builds_the_module() {
+	local start end
+	test ! -e "$root/usr/bin/gcc"
 	native apt-get update
-	native sh -c 'apt-get install -y /root/debs/*.deb'
-	expect_output "first run: apt-get install linux-source-${release%.*}="
+	native apt-get install --simulate "${debs[@]}"
+	expect_output "Inst linux-headers-amd64"
+
+	apt_install "linux-headers-$release" "${debs[@]}"
+	expect_module
+	native modinfo -k "$release" -F signer mlx4_cm_pv
+	expect_output "DKMS module signing key"
+	test ! -L "$root/etc/systemd/system/timers.target.wants/mlx4-cm-pv-metrics.timer"
+	native systemctl enable mlx4-cm-pv-metrics.timer
+
+	read -r start end < <(awk '/ (configure|status installed) mlx4-cm-pv-dkms:/ { printf "%sT%s ", $1, $2 }
+		END { print "" }' "$root/var/log/dpkg.log")
+	echo "DKMS took $(($(date -d "$end" +%s) - $(date -d "$start" +%s))) s for Linux $release"
+	prune_modules
+}
+
+an_unfit_kernel_is_skipped() {
+	native dkms remove "mlx4_cm_pv/$version" -k "$release"
+	native dkms add "mlx4_cm_pv/$version"
+	sed -i '/^CONFIG_LIVEPATCH=/d' "$root/usr/src/linux-headers-$release"/{.config,include/config/auto.conf}
 	run_kernel_hook
+	expect_eq "the lines that name the cause" "$(grep -c CONFIG_LIVEPATCH "$scratch/output")" 1
 	expect_output "was skipped for module(s) mlx4_cm_pv"
-	test ! -e "$root$module"
-	sed -n 's/.*first run: apt-get install //p' "$scratch/output" >"$scratch/advice"
-	expect_eq "the lines of advice" "$(wc -l <"$scratch/advice")" 1
+	expect_no_module
 }
 
 a_failed_build_is_skipped() {
-	local kbuild=$root/usr/src/mlx4_cm_pv-$version/Kbuild
-	# shellcheck disable=SC2046
-	native apt-get install -y $(<"$scratch/advice")
-	cp "$kbuild" "$scratch/"
+	native dkms remove "mlx4_cm_pv/$version" -k "$release"
+	native dkms add "mlx4_cm_pv/$version"
 	# shellcheck disable=SC2016
-	echo '$(error broken on purpose)' >>"$kbuild"
+	echo '$(error broken on purpose)' >>"$root/usr/src/mlx4_cm_pv-$version/Kbuild"
 	run_kernel_hook
-	cp "$scratch/Kbuild" "$kbuild"
 	expect_output "was skipped for module(s) mlx4_cm_pv"
 	grep -q "broken on purpose" "$root/var/lib/dkms/mlx4_cm_pv/$version/build/make.log"
+	expect_no_module
 }
 
-a_kernel_upgrade_builds_the_module() {
+the_last_release_is_upgraded() {
+	native apt-get purge -y mlx4-cm-pv-dkms mlx4-cm-pv
+	cp build/release/build/*_0.1.0_*.deb "$root/srv/"
+	apt_install /srv/mlx4-cm-pv_0.1.0_amd64.deb /srv/mlx4-cm-pv-dkms_0.1.0_all.deb
+	mkdir -p "$root/var/cache/mlx4_cm_pv/$release/kdir"
+
+	apt_install "${debs[@]}"
+	expect_module
+	native dkms status
+	expect_eq "DKMS's status" "$(<"$scratch/output")" "mlx4_cm_pv/$version, $release, x86_64: installed"
+	expect_eq "what the last release left" \
+		"$(find "$root"/{usr/src,var/cache} -maxdepth 1 -name 'mlx4*' -printf '%f')" "mlx4_cm_pv-$version"
+}
+
+clone() {
+	native apt-get purge -y mlx4-cm-pv-dkms mlx4-cm-pv
+	expect_no_module
+	git -c safe.directory='*' clone -q --no-hardlinks /project "$root/root/clone"
+}
+
+dkms_builds_a_clone_for_a_new_kernel() {
+	clone
+	native dkms add /root/clone
 	run_kernel_hook
-	expect_eq "the module's version" "$(modinfo -F version "$root$module")" "$version"
-	expect_eq "its signer" "$(modinfo -F signer "$root$module")" "DKMS module signing key"
+	expect_module
 }
 
-a_clone_builds() {
-	mkdir -p "$root/srv"
-	git -c safe.directory='*' clone -q --bare /project "$root/srv/mlx4_cm_pv.git"
-	native git clone file:///srv/mlx4_cm_pv.git /root/clone
-	# The packages' cases have made this the long way.
-	cp -a "$scratch/packages/root/var/cache/mlx4_cm_pv" "$root/var/cache/"
+make_builds_a_clone() {
+	clone
+	apt_install cargo
 	native make -C /root/clone prepare RELEASE="$release"
-	native make -C /root/clone RELEASE="$release"
+	native make -C /root/clone -j"$(nproc)" RELEASE="$release"
+	# The crates that are compiled already need not be again.
+	mkdir "$root/project/build" && cp -a build/cargo "$root/project/build/"
 	native make -C /root/clone command
 }
 
 destdir_is_honoured() {
 	local file stage="/root/a stage"
-	native make -C /root/clone install DESTDIR="$stage" PREFIX=/usr
-	for file in "lib/modules/$release/updates/mlx4_cm_pv.ko" usr/bin/mlx4-cm-pv \
-		usr/share/{man/man8/mlx4-cm-pv.8,bash-completion/completions/mlx4-cm-pv}; do
+	native make -C /root/clone install DESTDIR="$stage"
+	for file in "lib/modules/$release/updates/mlx4_cm_pv.ko" etc/mlx4-cm-pv.toml usr/local/bin/mlx4-cm-pv \
+		usr/local/share/{man/man8/mlx4-cm-pv.8,bash-completion/completions/mlx4-cm-pv}; do
 		test -s "$root$stage/$file"
 		test ! -e "$root/$file"
 	done
-	native make -C /root/clone uninstall DESTDIR="$stage" PREFIX=/usr
+	expect_eq "the files that run /usr/local's command" \
+		"$(grep -rlE '="?/usr/local/bin/mlx4-cm-pv ' "$root$stage" | wc -l)" 2
+	native make -C /root/clone uninstall DESTDIR="$stage"
 	expect_eq "what uninstall left" "$(find "$root$stage" ! -type d)" ""
 }
 
+settings_are_kept() {
+	local settings=$root/root/stage/etc/mlx4-cm-pv.toml
+	native make -C /root/clone install DESTDIR=/root/stage
+	echo "# mine" >>"$settings"
+	native make -C /root/clone install DESTDIR=/root/stage
+	native make -C /root/clone uninstall DESTDIR=/root/stage
+	expect_eq "the settings' last line" "$(tail -n 1 "$settings")" "# mine"
+}
+
+install_and_boot_the_clone() {
+	native make -C /root/clone install
+	boot clone
+}
+
+# on_a_copy CASE: runs it on an overlay of the host in 'installed'.
+on_a_copy() {
+	overlay "$1" "$installed"
+	check "$1" "$1"
+}
+
 clean_up() {
-	umount --quiet "$scratch"/*/root
+	umount --quiet --lazy "$scratch"/*/root
 	rm -rf --one-file-system "$scratch"
 }
 
 clean_up 2>/dev/null
 trap clean_up EXIT
+mkdir -p "$scratch"
 ktap_print_header
-ktap_set_plan 7
+ktap_set_plan 13
+check the_packages_follow_policy the_packages_follow_policy
 
-set -e
-new_host packages
-set +e
-check without_the_source_the_kernel_is_skipped without_the_source_the_kernel_is_skipped
-check a_failed_build_is_skipped a_failed_build_is_skipped
-check a_kernel_upgrade_builds_the_module a_kernel_upgrade_builds_the_module
-check packages_serve_a_connection boot packages
+new_host 6.1
+check debian_12_builds_the_module one_install_builds_the_module
+check debian_12_serves_a_connection boot packages
 
-set -e
-new_host clone
-set +e
-check a_clone_builds a_clone_builds
+new_host 6.12
+check debian_13_builds_the_module one_install_builds_the_module
+check debian_13_serves_a_connection boot packages
+
+installed=$root
+on_a_copy an_unfit_kernel_is_skipped
+on_a_copy a_failed_build_is_skipped
+on_a_copy the_last_release_is_upgraded
+on_a_copy dkms_builds_a_clone_for_a_new_kernel
+on_a_copy make_builds_a_clone
 check destdir_is_honoured destdir_is_honoured
-check clone_serves_a_connection boot clone
+check settings_are_kept settings_are_kept
+check the_clone_serves_a_connection install_and_boot_the_clone
 ktap_finished
