@@ -13,7 +13,7 @@ SCENARIO_FILE = build/scenario/$$(basename -- "$$FILE")
 
 scenario-file: sysroot
 	@[ -f "$$FILE" ] || { echo "give FILE=PATH; '$$FILE' is not a file" >&2; exit 1; }
-	@$(CARGO) build --quiet --release --locked -p scenario
+	@$(CARGO) build --quiet --release --locked -p scenario $(if $(filter module c,$(ON)),-p mlx4-cm-pv)
 	@[ "$$FILE" -ef "$(SCENARIO_FILE)" ] || install -D -m 644 -- "$$FILE" "$(SCENARIO_FILE)"
 
 scenario: ## Run the scenarios in FILE (ON=core, module or c)

@@ -9,7 +9,7 @@ mod livepatch;
 mod stand_in;
 
 use crate::play::{Failure, Player};
-use crate::script::{Action, Line, Scenario};
+use crate::script::{Action, Change, Line, Scenario, Server};
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -22,16 +22,21 @@ const NOTABLE_DELAY: Duration = Duration::from_millis(500);
 
 /// Returns each scenario's result, and leaves the same code serving as it found.
 ///
-/// `module` is the content of `mlx4_cm_pv.ko`, which `attach` and `detach` need.
+/// `module` is the content of `mlx4_cm_pv.ko`, which `attach`, `detach` and `upgrade` need.
 pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Option<Failure>>> {
     let livepatch = Livepatch { module };
     let usual = server();
     let mut results: Vec<_> = scenarios.iter().map(|_| None).collect();
-    let mut groups: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    let mut groups: BTreeMap<Vec<_>, Vec<usize>> = BTreeMap::new();
 
     pin_program()?;
     for (index, scenario) in scenarios.iter().enumerate() {
         groups.entry(scenario.changes()).or_default().push(index);
+    }
+    // A rehearsal brings the command's files into memory, so that the clock does not leap later.
+    if groups.keys().flatten().any(|step| step.1 == Change::Upgrade) {
+        livepatch.switch_to(Server::Module)?;
+        livepatch.make(Change::Upgrade)?;
     }
     for (changes, mut group) in groups {
         // A batch lasts as long as its longest scenario.

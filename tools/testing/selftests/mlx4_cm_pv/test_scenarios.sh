@@ -10,6 +10,7 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/scenarios.sh
 . "$(dirname "$0")/scenarios.sh"
 
+stage mlx4-cm-pv
 load_standin
 load_module
 expect_scenarios "$(failures_after_detach)" "$SCENARIOS"/*.cm
