@@ -3,10 +3,13 @@
 #ifndef MLX4_CM_PV_COMPAT_H
 #define MLX4_CM_PV_COMPAT_H
 
+#include <linux/kobject.h>
+#include <linux/log2.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/spinlock.h>
 #include <linux/string.h>
+#include <linux/sysfs.h>
 #include <linux/workqueue.h>
 
 #include <probes.h>
@@ -29,6 +32,26 @@
 #ifndef HAVE_DISABLE_WORK
 #define disable_work_sync cancel_work_sync
 #define disable_delayed_work_sync cancel_delayed_work_sync
+#endif
+
+/* An estimate, which overlooks the caches of 96 and 192 bytes. */
+#ifndef HAVE_KMALLOC_SIZE_ROUNDUP
+#define kmalloc_size_roundup(size) roundup_pow_of_two(size)
+#endif
+
+#ifndef HAVE_CONST_KOBJ_TYPE
+#define kobject_init(kobj, type) kobject_init(kobj, (struct kobj_type *)(type))
+#endif
+
+/* The callbacks differ only in a const. */
+#ifndef HAVE_CONST_BIN_ATTRIBUTE
+#undef __BIN_ATTR
+#define __BIN_ATTR(file, permissions, reader, writer, length) {		\
+	.attr = { .name = __stringify(file), .mode = permissions },	\
+	.read = (void *)(reader),					\
+	.write = (void *)(writer),					\
+	.size = length,							\
+}
 #endif
 
 static inline const void *module_rodata(const struct module *mod, size_t *size)

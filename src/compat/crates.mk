@@ -90,10 +90,12 @@ $(crates)/libkernel.rlib: $(compat)/kernel/lib.rs $(wildcard $(compat)/kernel/*.
 		$(crates)/libpin_init.rlib FORCE
 	+$(call if_changed,rust_library)
 
+# Later compilers skip link-time optimisation unless the archive is asked for too.
 # The list of sources is for modpost, which sums them up as srcversion.
 quiet_cmd_rust_module = RUSTC   $@
       cmd_rust_module = $(stand-in-rustc) $(compat-flags) $(RUSTFLAGS_$(rust-object)) -Zcrate-attr=no_std \
-	--extern kernel --extern pin_init --crate-type staticlib -Clto=fat --out-dir $(@D) --emit=obj=$@ $<; \
+	-Zcrate-attr='feature(used_with_arg)' --extern kernel --extern pin_init --crate-type staticlib -Clto=fat \
+	--out-dir $(crates) --emit=link,obj=$@ $<; \
 	echo $@: $(rust-sources:$(top)/src/%=$(obj)/%) >$(depfile) \
 	$(if $(cmd_objtool),; $(filter-out ;,$(cmd_objtool)))
 $(obj)/$(rust-object): $(rust-root) $(crates)/libkernel.rlib FORCE

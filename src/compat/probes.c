@@ -27,3 +27,18 @@ size_t probe = offsetof(struct module, mem[MOD_RODATA].base);
 #include <linux/mlx4/driver.h>
 void *probe = mlx4_register_event_notifier;
 #endif
+
+#ifdef PROBE_KMALLOC_SIZE_ROUNDUP
+#include <linux/slab.h>
+void *probe = kmalloc_size_roundup;
+#endif
+
+#ifdef PROBE_CONST_KOBJ_TYPE
+void (*probe)(struct kobject *kobj, const struct kobj_type *type) = kobject_init;
+#endif
+
+#ifdef PROBE_CONST_BIN_ATTRIBUTE
+ssize_t read(struct file *file, struct kobject *kobj, const struct bin_attribute *attribute,
+	     char *bytes, loff_t offset, size_t room);
+struct bin_attribute probe = { .read = read };
+#endif

@@ -49,7 +49,8 @@ macro_rules! module {
     (@info $key:literal, $value:literal) => {
         const _: () = {
             const TEXT: &[u8] = ::core::concat!($key, "=", $value, "\0").as_bytes();
-            #[used]
+            // Plain `used` can mark the section as retained, and so part it from the C objects'.
+            #[used(compiler)]
             #[link_section = ".modinfo"]
             static INFO: [u8; TEXT.len()] = *TEXT.first_chunk().unwrap();
         };
