@@ -1,6 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Messages shared by the scripts.
+# What the scripts share.
+
+in_sysroot() {
+	[ -d /cache/sysroot ]
+}
+
+cache_directory() {
+	if in_sysroot; then
+		echo /cache
+	else
+		echo "${XDG_CACHE_HOME:-$HOME/.cache}/mlx4_cm_pv"
+	fi
+}
 
 say() {
 	printf '  %-8s%s\n' "$1" "$2" >&2

@@ -13,9 +13,11 @@ lint-shell: sysroot
 	@$(NEED) shellcheck
 	@$(IN) shellcheck -x -P SCRIPTDIR $(SHELL_SCRIPTS)
 
-lint-c: kernel
+# Only the newest kernel comes with its source.
+lint-c: sysroot
 	@$(NEED) perl
-	@$(IN) $(LINUX)/source/scripts/checkpatch.pl --no-tree --quiet --terse --show-types --file \
+	@series=$$(scripts/kernel-default) && scripts/kernel-stock $$series && \
+		$(IN) /cache/linux-$$series/source/scripts/checkpatch.pl --no-tree --quiet --terse --show-types --file \
 		$(call sources,src tools,-name '*.[ch]')
 
 lint-rust: sysroot
@@ -26,6 +28,11 @@ lint-rust: sysroot
 	@$(IN) env -C tools/testing/fuzz CUSTOM_LIBFUZZER_PATH=/libunused.a \
 		cargo clippy --release --locked --all-targets -- -D warnings
 
+# lint_build NAME,MAKE-ARGUMENTS: objtool has no flag to deny its warnings on every kernel.
+lint_build = said=$$($(SYSROOT_MAKE) -j2 KBUILD_DIR=$(OUT)/$(1) CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror \
+	$(2) modules 2>&1); status=$$?; echo "$$said"; [ $$status = 0 ] && ! echo "$$said" | grep -qi 'warning:'
+
 lint-module: kernel
 	@$(NEED) rust-clippy
-	@$(SYSROOT_MAKE) -j2 KBUILD_DIR=$(OUT)/clippy CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror modules
+	@if $(IN) test -d $(LINUX)/kdir/rust; then $(call lint_build,clippy,RUST_BUILD=native); fi
+	@$(call lint_build,clippy-compat,RUST_BUILD=compat)

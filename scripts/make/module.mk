@@ -21,14 +21,14 @@ modules: ## Build for the kernel in KDIR, the running one by default (plain 'mak
 	@scripts/module/check $(KDIR)
 	@$(call link_sources,src,$(KBUILD_DIR)/src) && cp -sf $(CURDIR)/Kbuild $(KBUILD_DIR)/
 	@rustc=$$(scripts/module/find-rustc $(KDIR)) && $(KBUILD) RUSTC=$$rustc modules
-	@cp $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
+	@cp -u $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
 
 modules_install:
 	@$(KBUILD) modules_install
 
 module: driver ## Build build/mlx4_cm_pv.ko for the sysroot's stock kernel
 	@$(SYSROOT_MAKE) -j2 KBUILD_DIR=$(OUT)/kbuild modules
-	@cp $(OUT)/kbuild/mlx4_cm_pv.ko $(OUT)/
+	@cp -u $(OUT)/kbuild/mlx4_cm_pv.ko $(OUT)/
 	@cp $(OUT)/mlx4_cm_pv.ko build/
 
 clean: ## Remove build/; the cache stays

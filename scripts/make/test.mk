@@ -13,12 +13,12 @@ define run_suite
 	@$(RUNNER) $(if $(V),--verbose) $(if $(JOBS),--jobs '$(JOBS)') $(1) $(T)
 endef
 
-.PHONY: test test-long test-debug test-debug-suite
+.PHONY: test test-long test-debug test-debug-suite rustc-backports
 
 test: module standin tools ## Run the host tests and the selftests (T=NAME for one)
 	$(call run_suite,test)
 
-test-long: module standin tools ## Run the slow selftests
+test-long: module standin tools rustc-backports ## Run the slow selftests
 	$(call run_suite,long)
 
 test-debug: ## Run selftests on a kernel with KASAN, lockdep and kmemleak
@@ -26,3 +26,6 @@ test-debug: ## Run selftests on a kernel with KASAN, lockdep and kmemleak
 
 test-debug-suite: module standin tools
 	$(call run_suite,debug)
+
+rustc-backports: sysroot
+	@scripts/rustc-backports

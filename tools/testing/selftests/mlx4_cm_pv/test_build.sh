@@ -1,0 +1,140 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The build says which it is, follows the kernel's mitigations, and names what it
+# refuses. Each kernel that lacks something is a mock made of links to 6.12.
+#
+# suite: test
+# kernel: 6.12
+# guest: none
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+KDIR=/cache/linux-$KERNEL/kdir
+RELEASE=$(<"/cache/linux-$KERNEL/release")
+DRIVER=$(modinfo -k "$RELEASE" -n mlx4_ib)
+MODULE=build/$KERNEL/mlx4_cm_pv.ko
+LAYOUT=src/shim/mlx4_ib.layout
+unset RUST_BUILD
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# expect_refusal STATUS TEXT COMMAND...
+expect_refusal() {
+	local said status=0
+	said=$("${@:3}" 2>&1) || status=$?
+	[[ $status == "$1" && $said == *"$2"* ]] || fail "${*:3} gave $status and '$said', not $1 and '$2'"
+}
+
+# mock_program NAME SCRIPT: comes first on PATH for the rest of the case.
+mock_program() {
+	local folder
+	folder=$(mktemp -dp "$work")
+	printf '#!/bin/sh\n%s\n' "$2" >"$folder/$1"
+	chmod +x "$folder/$1"
+	PATH=$folder:$PATH
+}
+
+# install_update NAME: modinfo then sees a tree with that module under updates/ too.
+install_update() {
+	local base modules
+	base=$(mktemp -dp "$work")
+	modules=$base/lib/modules/$RELEASE
+	mkdir -p "$modules"/{updates,kernel/drivers}
+	cp "$DRIVER" "$(modinfo -k "$RELEASE" -n ib_core)" "$modules/kernel/drivers/"
+	cp "$modules/kernel/drivers/$1".ko* "$modules/updates/"
+	depmod -b "$base" "$RELEASE" 2>/dev/null
+	mock_program modinfo "exec /usr/sbin/modinfo -b $base \"\$@\""
+}
+
+a_kernel_is_refused_for_what_it_lacks() {
+	local option
+	scripts/module/check "$KDIR"
+	mkdir "$work/kdir"
+	ln -s "$KDIR/include" "$work/kdir/"
+	for option in LIVEPATCH KPROBES MLX4_INFINIBAND DEBUG_INFO_BTF_MODULES; do
+		grep -v "^CONFIG_$option=" "$KDIR/.config" >"$work/kdir/.config"
+		expect_refusal 77 "CONFIG_$option" scripts/module/check "$work/kdir"
+	done
+	expect_refusal 1 'has no kernel headers' scripts/module/check /nonexistent
+}
+
+a_vendors_rdma_core_is_refused() {
+	install_update ib_core
+	expect_refusal 77 "vendor's own RDMA core" scripts/module/check "$KDIR"
+}
+
+a_driver_under_updates_is_the_one_described() {
+	install_update mlx4_ib
+	scripts/module/check "$KDIR"
+	[[ $(scripts/module/describe "$KDIR" $LAYOUT --file) == */updates/mlx4_ib.ko* ]]
+}
+
+a_driver_is_refused_for_what_it_lacks() {
+	printf '%s\n' 'struct id_map_entry sl_cm_id colour size?' 'struct nothing x' 'function mlx4_ib_fly' \
+		'function mlx4_ib_swim?' >"$work/mlx4_ib.layout"
+	expect_refusal 77 'lacks the field colour of struct id_map_entry, struct nothing, the function mlx4_ib_fly' \
+		scripts/module/describe "$KDIR" "$work/mlx4_ib.layout"
+
+	xz -dc "$DRIVER" >"$work/bare.ko"
+	objcopy -R .BTF "$work/bare.ko"
+	expect_refusal 77 'neither BTF nor DWARF' env MLX4_IB_KO="$work/bare.ko" scripts/module/describe "$KDIR" $LAYOUT
+	expect_refusal 1 'is not a build of mlx4_ib' env MLX4_IB_KO="$MODULE" scripts/module/describe "$KDIR" $LAYOUT
+}
+
+an_unfit_compiler_is_named() {
+	mock_program old-rustc 'echo rustc 1.63.0'
+	expect_refusal 1 'is 1.63.0; install rustc 1.85' env RUSTC=old-rustc scripts/module/check "$KDIR"
+	expect_refusal 1 'install the rust-src' env RUST_LIB_SRC=/nonexistent scripts/module/check "$KDIR"
+}
+
+a_kernel_without_rust_gets_the_compatible_build() {
+	expect_eq "the build for $KERNEL" "$(modinfo -F rust_build "$MODULE")" compat
+	expect_refusal 2 'RUST_BUILD is native, but this kernel has no Rust' \
+		make KDIR="$KDIR" KBUILD_DIR="$work/forced" RUST_BUILD=native
+	expect_refusal 2 'must be native or compat' make KDIR="$KDIR" KBUILD_DIR="$work/forced" RUST_BUILD=fast
+}
+
+the_rust_object_follows_the_mitigations() {
+	objdump -dr --no-show-raw-insn "build/$KERNEL/kbuild/src/mlx4_cm_pv_main.o" >"$work/code"
+	expect_eq "bare returns and indirect branches" "$(grep -cE ':\s+(ret|(notrack )?(call|jmp) +\*)' "$work/code" || true)" 0
+	grep -q __x86_return_thunk "$work/code"
+	grep -q __x86_indirect_thunk "$work/code"
+	grep -q endbr64 "$work/code"
+}
+
+a_variable_that_would_be_ignored_is_an_error() {
+	expect_refusal 2 'would ignore KDIR' make -n scenario ON=c KDIR=/nonexistent
+	expect_refusal 2 'would ignore KERNEL' make -n scenario ON=core KERNEL=6.12
+	expect_refusal 2 'would ignore KERNAL' make -n test KERNAL=6.1
+	expect_refusal 2 'would ignore MLX4_IB' make -n MLX4_IB=.
+	expect_refusal 2 'would ignore PCI' make -n demo PCI=0000:01:00.0
+	expect_refusal 2 'give MLX4_IB=' make -n compare
+	expect_refusal 2 'has no kernel headers' make LLVM=1 KDIR=/nonexistent
+	[[ $(make -n scenario FILE=x MLX4_IB=.) == *'guest/scenario c '* ]]
+}
+
+help_lists_only_targets() {
+	make help | sed '/^$/,$d' >"$work/help"
+	grep -q '^  compare ' "$work/help"
+	expect_eq "other lines" "$(grep -vE '^  [a-z-]+ +[A-Z]' "$work/help" || true)" ''
+}
+
+CASES=(
+	a_kernel_is_refused_for_what_it_lacks
+	a_vendors_rdma_core_is_refused
+	a_driver_under_updates_is_the_one_described
+	a_driver_is_refused_for_what_it_lacks
+	an_unfit_compiler_is_named
+	a_kernel_without_rust_gets_the_compatible_build
+	the_rust_object_follows_the_mitigations
+	a_variable_that_would_be_ignored_is_an_error
+	help_lists_only_targets
+)
+ktap_print_header
+ktap_set_plan ${#CASES[@]}
+for name in "${CASES[@]}"; do
+	check "$name" "$name"
+done
+ktap_finished
