@@ -95,6 +95,32 @@ killed_vf() {
 	expect_outcome "Killed VF" "$outcome"
 }
 
+# Two connections from vf2 to vf1, which is about to be rebooted.
+connect_to_vf1() {
+	local grh port=7004
+	for grh in off on; do
+		card_control grh $grh
+		on vf2 rm -f /tmp/disconnect_$grh
+		on vf1 serve grh_$grh cm-probe accept 192.0.2.1:$((port++))
+		on vf2 start grh_$grh cm-probe connect 192.0.2.1:$((port - 1)) 0 --until /tmp/disconnect_$grh
+		on vf1 await grep -q ^Established /tmp/grh_$grh
+	done
+}
+
+# rebooted_guest FAULT on|off: the peer disconnects from a guest that has forgotten it.
+rebooted_guest() {
+	local dreqs outcome
+	dreqs=$(count_messages "$WIRE" DREQ)
+	on vf2 touch "/tmp/disconnect_$2"
+	outcome=$(on vf2 finish "grh_$2" | tail -n 1)
+	dreqs=$(($(count_messages "$WIRE" DREQ) - dreqs))
+	case $outcome,$dreqs in
+	"Disconnected 0,1") outcome="first DREQ answered" ;;
+	*) outcome+=" after $dreqs DREQs" ;;
+	esac
+	expect_outcome "$1" "$outcome"
+}
+
 new_guest() {
 	on vf1 'load_driver && await port_is_active && start_ipoib 192.0.2.1'
 	run_rping
@@ -115,14 +141,17 @@ faults() {
 	check "$server: timeout REJ" timeout_rej
 	check "$server: SIDR" sidr SIDR on
 	check "$server: SIDR without a GRH" sidr "SIDR without a GRH" off
+	require "$server: a peer connects to vf1" connect_to_vf1
 	require "$server: killed VF" killed_vf
 	card_boot vf1
 	require "$server: a new guest takes the VF" new_guest
+	check "$server: rebooted guest" rebooted_guest "Rebooted guest" on
+	check "$server: rebooted guest, no GRH" rebooted_guest "Rebooted, no GRH" off
 }
 
-begin 18
+begin 24
 require "IPoIB comes up" card_start_ipoib
-faults "C code" 2
+faults "C code" "$(with_lib pf 'c_code_times_handshakes && echo 2 || echo 3')"
 require "the module attaches" attach
-faults module 3
+faults module 4
 end
