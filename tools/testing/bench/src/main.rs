@@ -56,7 +56,6 @@ fn measure(side: &Side, name: &str, workloads: &[Workload]) -> Result<Vec<Figure
         let measured = workload.measure(side);
         figures.extend(measured.with_context(|| format!("{workload} failed"))?);
     }
-    side.detach()?;
     Ok(figures)
 }
 
@@ -67,12 +66,15 @@ fn run(run: &Run) -> Result<()> {
         None => (Side::CCode, "C code"),
     };
     system::seed_random_generator()?;
-    let baseline = match run.alone {
+    // Whatever an earlier run left loaded.
+    module.detach()?;
+    let figures = match run.alone {
         true => Vec::new(),
         false => measure(&baseline, name, &run.workloads)?,
     };
+    baseline.detach()?;
     let mut report = Report::default();
-    report.add(&baseline, measure(&module, "Module", &run.workloads)?);
+    report.add(&figures, measure(&module, "Module", &run.workloads)?);
     if run.against.is_some() {
         report.judge_lives_by(BUILD_TARGET);
     }
