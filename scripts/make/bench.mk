@@ -3,16 +3,16 @@
 
 BENCH_VM := scripts/vm --name bench --clock count --memory 3G --timeout 7200 tools/testing/bench/guest
 
-.PHONY: bench bench-standin bench-tool bench-core
+.PHONY: bench bench-kernel bench-tool bench-core
 
-takes.bench-standin += WORKLOADS ALONE
+takes.bench-kernel += WORKLOADS ALONE
 
-bench: bench-standin ## Compare the module's cost with the C code's
+bench: bench-kernel ## Compare the module's cost with the C code's
 
 bench-tool: sysroot
 	@$(CARGO) build --release --locked -q -p cm-bench
 
-bench-standin: module standin bench-tool
+bench-kernel: module standin bench-tool
 	@$(BENCH_VM) $(WORKLOADS) $(if $(ALONE),--alone)
 
 bench-core: sysroot

@@ -65,7 +65,7 @@ fn run(run: &Run) -> Result<()> {
         Some(other) => (Side::module(other)?, "Other build"),
         None => (Side::CCode, "C code"),
     };
-    system::seed_random_generator()?;
+    system::settle()?;
     // Whatever an earlier run left loaded.
     module.detach()?;
     let figures = match run.alone {

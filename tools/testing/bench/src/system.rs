@@ -2,7 +2,7 @@
 
 //! The kernel's files: its memory, and its random generator.
 
-use std::{fs, io::Read, path::Path};
+use std::{fs, io::Read, path::Path, thread, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -11,11 +11,15 @@ pub fn write(path: impl AsRef<Path>, text: &str) -> Result<()> {
     fs::write(path, text).with_context(|| format!("cannot write '{text}' to {}", path.display()))
 }
 
-/// Waits until the kernel's random generator is seeded, as any real host's is. Until then each
-/// slab object costs hundreds of instructions more, which would count against the C code.
-pub fn seed_random_generator() -> Result<()> {
+/// Waits until the kernel is as any host's that has been up for a while.
+pub fn settle() -> Result<()> {
+    // Until the generator is seeded each slab object costs hundreds of instructions more, which
+    // would count against the C code.
     let read = fs::File::open("/dev/random").and_then(|mut file| file.read_exact(&mut [0]));
-    read.context("cannot read /dev/random")
+    read.context("cannot read /dev/random")?;
+    // Work left over from the boot would be taken for an idle kernel's, and subtracted.
+    thread::sleep(Duration::from_secs(900));
+    Ok(())
 }
 
 /// The bytes in slabs, large kmallocs and vmalloc areas, after caches of free objects are emptied.
