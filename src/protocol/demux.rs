@@ -3,115 +3,189 @@
 //! MADs on their way from the wire to a function.
 
 use super::{
-    entry::Role,
-    mad::{REASON_TIMEOUT, UNKNOWN},
-    memory::Memory,
-    requests::Request,
-    stats::Tally,
-    transitions::Moment,
-    DropReason, Function, Host, IdMap, Link, Mad, Message, Shortage, State, Verdict,
+    failures::Cause,
+    figures::Figure,
+    function::Function,
+    host::{moment, DropReason, Host, Link, Verdict},
+    id_map::IdMap,
+    lock::{retry, Lock, NoMemory, Short},
+    mad::{Mad, Message, REASON_TIMEOUT},
+    requests::Record,
+    rules::{End, Opening, Request, State, Timing, Wait},
+    store::Memory,
 };
 
+/// Finds the function that a MAD is for, and puts that function's own id back.
+/// Returns `None` if the map is gone.
+pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad<'_>) -> Option<Verdict> {
+    match retry(lock, |map, host| map.demux(host, port, link, mad)) {
+        Ok(verdict) => Some(verdict),
+        // Only a REQ asks for memory, and a connection can do without its record.
+        Err(NoMemory) => lock.with(|map, host| map.conclude(addressee(host, port, link, mad))),
+    }
+}
+
+/// The function that a MAD goes to, with `None` for the driver's choice, or why it is dropped.
+type Route = Result<Option<Function>, DropReason>;
+
+/// On InfiniBand a REQ is for the port that it names. Zero is what the unassigned ones have.
+fn addressee(host: &impl Host, port: u8, link: Link, req: &Mad<'_>) -> Route {
+    match (link, req.req_target_guid()) {
+        (Link::Roce, _) => Ok(None),
+        (Link::InfiniBand, 0) => Err(DropReason::UnknownGid),
+        (Link::InfiniBand, guid) => host
+            .function_of(port, guid)
+            .map(Some)
+            .ok_or(DropReason::UnknownGid),
+    }
+}
+
 impl<M: Memory> IdMap<M> {
-    /// Finds the function that a MAD is for, and puts that function's own id back.
-    pub fn demux(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad<'_>) -> Verdict {
-        match mad.message() {
-            Some(Message::Req) => self.receive_req(host, link, mad),
-            // Nothing in it names a function; the driver goes by the GRH, if there is one.
-            Some(Message::SidrReq) => self.deliver(None),
-            Some(Message::SidrRep) => self.receive_sidr_rep(mad),
-            Some(Message::Rej) if mad.rej_reason() == REASON_TIMEOUT => {
-                self.receive_timeout_rej(host, mad)
+    fn demux(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        link: Link,
+        mad: &mut Mad<'_>,
+    ) -> Result<Verdict, Short> {
+        let route = match mad.message() {
+            None if !mad.is_class_port_info() => Err(DropReason::Malformed),
+            // Nothing in them names a function; the driver goes by the GRH, if there is one.
+            None | Some(Message::SidrReq) => Ok(None),
+            Some(Message::Req) => {
+                let route = addressee(host, port, link, mad);
+                if let Ok(function) = route {
+                    self.record_req(host, port, function, mad)?;
+                }
+                route
             }
-            Some(message) => self.receive(host, message, mad),
-            None if mad.is_class_port_info() => self.deliver(None),
-            None => self.refuse(None, DropReason::Malformed),
+            Some(Message::Rej) if mad.rej_gives_up() => {
+                Ok(self.receive_timeout_rej(host, link, mad))
+            }
+            Some(message) => self.receive(host, link, message, mad),
+        };
+        Ok(self.conclude(route))
+    }
+
+    fn conclude(&mut self, route: Route) -> Verdict {
+        match route {
+            Ok(function) => {
+                self.accounts.count(function, Figure::Demuxed);
+                Verdict::Pass(function)
+            }
+            Err(reason) => self.refuse(None, reason),
         }
     }
 
-    fn deliver(&mut self, function: Option<Function>) -> Verdict {
-        self.accounts.of_mut(function).stats.demuxed.up();
-        Verdict::Pass(function)
+    fn record_req(
+        &mut self,
+        host: &impl Host,
+        port: u8,
+        function: Option<Function>,
+        req: &Mad<'_>,
+    ) -> Result<(), Short> {
+        let (at, timing) = (moment(host), Timing::of(req));
+        let record = Record {
+            peer_cm_id: req.local_id(),
+            transaction: req.transaction_id(),
+            request: Request {
+                guid: req.req_ca_guid(),
+                timing,
+                opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
+                abandoned: false,
+                is_new: true,
+            },
+            wait: Wait::for_answer(timing.window_end(at)),
+            sl_cm_id: 0,
+        };
+        let recorded = self.requests.record(&mut self.accounts, function, record);
+        recorded.map_err(Short::Requests)
     }
 
-    fn receive(&mut self, host: &mut impl Host, message: Message, mad: &mut Mad<'_>) -> Verdict {
-        let found = self.find_by_pv_cm_id(mad.remote_id());
-        let Some((handle, entry)) = found.filter(|(_, entry)| entry.state != State::Sidr) else {
-            return self.refuse(None, DropReason::UnknownId);
+    /// Follows a message that names its entry.
+    fn receive(
+        &mut self,
+        host: &mut impl Host,
+        link: Link,
+        message: Message,
+        mad: &mut Mad<'_>,
+    ) -> Route {
+        let is_sidr = message == Message::SidrRep;
+        let found = self.by_pv_cm_id(if is_sidr {
+            mad.local_id()
+        } else {
+            mad.remote_id()
+        });
+        let Some((handle, entry)) = found.filter(|(_, entry)| {
+            is_sidr == (entry.connection.state() == State::Sidr) || entry.connection.is_inherited
+        }) else {
+            if message != Message::Dreq {
+                return Err(DropReason::UnknownId);
+            }
+            // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
+            self.accounts.count(None, Figure::UnknownDreqs);
+            return Ok(None);
         };
         let (function, sl_cm_id) = (entry.owner.function(), entry.sl_cm_id);
-        let at = Moment::of(host);
-        self.update(host, handle, |entry| entry.received(message, mad, at));
-        mad.set_remote_id(sl_cm_id);
-        self.deliver(Some(function))
-    }
-
-    /// The function whose port an InfiniBand REQ names. Zero is what the unassigned ones have.
-    #[inline(always)]
-    pub(super) fn addressee(host: &impl Host, req: &Mad<'_>) -> Option<Function> {
-        match req.req_target_guid() {
-            0 => None,
-            guid => host.function_of(guid),
+        self.update(host, handle, |connection, host| {
+            connection.received(message, mad, link == Link::Roce, moment(host))
+        });
+        match is_sidr {
+            true => mad.set_local_id(sl_cm_id),
+            false => mad.set_remote_id(sl_cm_id),
         }
-    }
-
-    fn receive_req(&mut self, host: &impl Host, link: Link, mad: &Mad<'_>) -> Verdict {
-        let function = match link {
-            Link::Roce => None,
-            Link::InfiniBand => match Self::addressee(host, mad) {
-                None => return self.refuse(None, DropReason::UnknownGid),
-                function => function,
-            },
-        };
-        let request = Request::seen(self.accounts.of(function).owner, mad, Moment::of(host));
-        match self.requests.record(&mut self.accounts, request) {
-            Err(need) if !host.out_of_memory() => Verdict::Retry(Shortage::of_requests(need)),
-            // A connection can do without its record.
-            _ => self.deliver(function),
-        }
-    }
-
-    /// The entry stays until its deadline, since the tunnel may yet lose this reply.
-    fn receive_sidr_rep(&mut self, mad: &mut Mad<'_>) -> Verdict {
-        match self.find_by_pv_cm_id(mad.local_id()) {
-            Some((_, entry)) if entry.state == State::Sidr || entry.role == Role::Inherited => {
-                mad.set_local_id(entry.sl_cm_id);
-                self.deliver(Some(entry.owner.function()))
-            }
-            _ => self.refuse(None, DropReason::UnknownId),
-        }
+        Ok(Some(function))
     }
 
     /// ib_cm finds its connection by the sender's GUID and id. The remote id is 0 unless the
     /// sender has had our REP.
-    fn receive_timeout_rej(&mut self, host: &mut impl Host, mad: &mut Mad<'_>) -> Verdict {
-        let request = self.requests.abandon(&self.accounts, mad);
-        let requested = request.and_then(|request| request.owner.known_function());
-        let answer = request.and_then(|request| {
-            let entry = self.entries.get(request.answer)?;
-            let current = self.accounts.is_current(entry.owner);
-            current.then_some((request.answer, entry))
+    #[cold]
+    fn receive_timeout_rej(
+        &mut self,
+        host: &mut impl Host,
+        link: Link,
+        mad: &mut Mad<'_>,
+    ) -> Option<Function> {
+        let found = (self.requests.sent_by(mad.rej_ca_guid(), mad.local_id()))
+            .or_else(|| self.requests.inherited(mad.local_id()))
+            .filter(|(_, filed)| self.accounts.is_current(filed.owner))
+            .map(|(handle, filed)| (handle, filed.owner, filed.record));
+        let requested = found.and_then(|(_, owner, _)| owner.known_function());
+        let answer = found.and_then(|(_, owner, record)| {
+            let requester = Some((record.request.guid, record.peer_cm_id));
+            let answer = self.by_sl_cm_id(owner, record.sl_cm_id);
+            answer
+                .filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester)
         });
-        let named = self.find_by_pv_cm_id(mad.remote_id()).filter(|(_, entry)| {
+        let named = self.by_pv_cm_id(mad.remote_id()).filter(|(_, entry)| {
             entry.pv_cm_id != 0
-                && entry.state != State::Sidr
+                && entry.connection.state() != State::Sidr
                 && requested.is_none_or(|function| function == entry.owner.function())
         });
+        let target = answer
+            .or(named)
+            .map(|(handle, entry)| (handle, entry.view()));
 
-        let Some((handle, entry)) = answer.or(named) else {
-            mad.set_remote_id(0);
-            return self.deliver(requested);
-        };
-        let function = entry.owner.function();
-        let from_peer = entry.has_peer(mad.local_id())
-            && entry.state != State::ReqSent
-            && [UNKNOWN, mad.rej_ca_guid()].contains(&entry.peer_guid);
-        let is_named = entry.pv_cm_id == mad.remote_id();
-        mad.set_remote_id(if is_named { entry.sl_cm_id } else { 0 });
-        if from_peer {
-            let at = Moment::of(host);
-            self.update(host, handle, |entry| entry.rejected(mad, at));
+        // Only the entry's own function may see its id.
+        let shown = target.filter(|(_, entry)| entry.pv_cm_id == mad.remote_id());
+        mad.set_remote_id(shown.map_or(0, |(_, entry)| entry.sl_cm_id));
+        if let Some((handle, _, Record { request, .. })) = found {
+            if request.is_new && !request.abandoned {
+                let (by, reason) = (End::Peer, REASON_TIMEOUT);
+                self.requests.fail(
+                    &mut self.accounts,
+                    handle,
+                    Cause::Rejected { by, reason },
+                    host.now(),
+                );
+            }
         }
-        self.deliver(Some(function))
+        let Some((handle, entry)) = target else {
+            return requested;
+        };
+        self.update(host, handle, |connection, host| {
+            connection.received(Message::Rej, mad, link == Link::Roce, moment(host))
+        });
+        Some(entry.function)
     }
 }

@@ -3,129 +3,82 @@
 //! Freeing what is past its deadline or its function's reset, a batch at a time.
 
 use super::{
-    arena::{Handle, SLOTS},
-    entry::Entry,
-    eviction::Queues,
-    memory::Memory,
-    time::{Deadline, Span},
-    FreeReason, Function, Host, IdMap, Instant,
+    failures::Cause,
+    host::{FreeReason, Host},
+    id_map::IdMap,
+    rules::{End, Unanswered, Wait},
+    store::{Handle, Memory},
+    time::{Instant, Span},
 };
 
-/// The chunks that one call visits, which bounds how long it holds up the handlers.
-const CHUNKS_PER_BATCH: usize = 8;
+/// The entries, and as many records, that one call visits. It bounds how long the handlers wait.
+const BATCH: usize = 1024;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let (entries, requests) = (&self.entries.arena, &self.requests.table.arena);
-        if entries.is_sweeping() || requests.is_sweeping() {
-            return Deadline::PASSED.instant();
-        }
-        entries.due().min(requests.due()).instant()
+        Instant::of(self.entries.earliest().min(self.requests.table.earliest()))
     }
 
     /// Frees one batch of what is due.
     pub fn expire(&mut self, host: &mut impl Host) {
-        let instant = host.now();
-        let now = instant.tick();
-        // The tables take turns, so that neither can starve the other.
-        for _ in 0..CHUNKS_PER_BATCH {
-            let entries = self.entries.arena.next_due(now);
-            if let Some(chunk) = entries {
-                self.sweep_entries(host, chunk, instant);
-            }
-            let requests = self.requests.table.arena.next_due(now);
-            if let Some(chunk) = requests {
-                self.sweep_requests(chunk, instant);
-            }
-            if entries.is_none() && requests.is_none() {
-                self.entries.trim();
-                self.requests.table.trim();
-                return;
-            }
+        let now = host.now();
+        for _ in 0..BATCH {
+            let Some(handle) = self.entries.next_due(now.tick()) else {
+                break;
+            };
+            self.visit_entry(host, handle, now);
+        }
+        for _ in 0..BATCH {
+            let Some(handle) = self.requests.table.next_due(now.tick()) else {
+                break;
+            };
+            self.visit_request(handle, now);
         }
     }
 
-    /// The earliest deadline in a chunk of entries.
-    fn earliest(&self, chunk: usize) -> Deadline {
-        let entries = self.entries.arena.values(chunk);
-        entries.fold(Deadline::NEVER, |earliest, entry| {
-            earliest.min(entry.deadline)
-        })
-    }
-
-    fn sweep_entries(&mut self, host: &mut impl Host, chunk: usize, now: Instant) {
-        let is_marked = self.entries.arena.is_marked(chunk);
-        // Entries that came together mostly go together.
-        let first = self.entries.arena.values(chunk).next();
-        if first.is_some_and(|entry| entry.deadline <= now.tick())
-            && !is_marked
-            && !host.is_watching()
-        {
-            self.expire_usual(chunk, now);
-        }
-        let mut due = self.earliest(chunk);
-        if is_marked || due <= now.tick() {
-            for slot in 0..SLOTS {
-                self.visit(host, Handle::new(chunk, slot), now.tick());
-            }
-            due = self.earliest(chunk);
-        }
-        self.entries.arena.swept(chunk, due);
-    }
-
-    fn visit(&mut self, host: &mut impl Host, handle: Handle, now: Deadline) {
+    fn visit_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
         let Some(entry) = self.entries.get(handle) else {
             return;
         };
-        let account = self.accounts.of(entry.owner.function());
+        let (account, connection) = (self.accounts.of(entry.owner.function()), &entry.connection);
         if account.owner != entry.owner {
             self.free(host, handle, account.purged_by);
-        } else if entry.deadline <= now {
-            match entry.reason_to_expire() {
-                Some(reason) => self.free(host, handle, reason),
-                None => self.update(host, handle, Entry::presume),
-            }
+        } else if connection.wait.due > now.tick() {
+            self.entries.schedule(handle, connection.wait.due);
+        } else if let Some(ending) = connection.ending() {
+            self.free(host, handle, FreeReason::of(ending));
+        } else {
+            self.update(host, handle, |connection, _| connection.wake());
         }
     }
 
-    fn sweep_requests(&mut self, chunk: usize, now: Instant) {
-        let mut due = Deadline::NEVER;
-        for handle in (0..SLOTS).map(|slot| Handle::new(chunk, slot)) {
-            let Some(request) = self.requests.table.get(handle) else {
-                continue;
-            };
-            // Its entry frees an answered record; the visit after that releases the chunk.
-            let deadline = match self.entries.get(request.answer) {
-                Some(entry) => entry.deadline.max(now.after(Span(0))),
-                None => request.deadline,
-            };
-            if deadline > now.tick() && request.is_current(&self.accounts) {
-                due = due.min(deadline);
-            } else {
-                self.requests
-                    .remove_if(&mut self.accounts, handle, |_| true);
-            }
-        }
-        self.requests.table.arena.swept(chunk, due);
-    }
-
-    /// Ends all of a function's entries and records at once, for `reason`: a reset or a flush.
-    /// [`Self::expire`] releases their memory.
-    pub fn purge(&mut self, function: Function, reason: FreeReason) {
-        let account = self.accounts.of_mut(function);
-        if account.stats.entries == 0 && account.requests == 0 {
+    fn visit_request(&mut self, handle: Handle, now: Instant) {
+        let Some(filed) = self.requests.table.get(handle) else {
             return;
+        };
+        let (record, mut wait) = (&filed.record, filed.record.wait);
+        if !self.accounts.is_current(filed.owner) {
+            return self.requests.remove(&mut self.accounts, handle);
         }
-        let entries = core::mem::take(&mut account.stats.entries);
-        account.owner = account.owner.next_generation();
-        account.purged_by = reason;
-        account.stale += core::mem::take(&mut account.charged);
-        account.evictable = Queues::default();
-        account.stats.by_state = Default::default();
-        account.stats.freed[reason as usize] += u64::from(entries);
-        self.population.shrink(entries);
-        self.entries.arena.schedule_all();
-        self.requests.table.arena.schedule_all();
+        let requester = Some((record.request.guid, record.peer_cm_id));
+        let answer = (self.by_sl_cm_id(filed.owner, record.sl_cm_id))
+            .filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester);
+        if let Some((_, entry)) = answer {
+            // Its entry frees it, when the handshake is over.
+            wait = Wait::until(entry.connection.wait.deadline().max(now.after(Span(0))));
+        } else if wait.due <= now.tick() && wait.settle() && wait.resends != 0 {
+            // A lone REQ is a late copy of one that was answered, or its sender would have resent.
+            let (by, to) = (End::Function, Unanswered::Req);
+            self.requests
+                .fail(&mut self.accounts, handle, Cause::NoAnswer { by, to }, now);
+        }
+        match self.requests.table.get_mut(handle) {
+            Some(filed) if wait.due > now.tick() => {
+                filed.record.wait = wait;
+                self.requests.table.schedule(handle, wait.due);
+            }
+            _ => self.requests.remove(&mut self.accounts, handle),
+        }
     }
 }

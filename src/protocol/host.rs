@@ -2,7 +2,13 @@
 
 //! What the core asks of its surroundings, and what it answers.
 
-use super::{EntryView, Function, Instant, Shortage, Span, State};
+use super::{
+    entry::EntryView,
+    figures::Figure,
+    function::Function,
+    rules::{Ending, Moment, State},
+    time::{Instant, Span},
+};
 
 /// The surroundings of one call into the map.
 pub trait Host {
@@ -15,17 +21,21 @@ pub trait Host {
     /// The least time that an entry is kept after a message, up to the longest hold.
     fn min_hold(&self) -> Span;
 
-    /// The function that owns a non-zero GUID on the MAD's port.
-    fn function_of(&self, guid: u64) -> Option<Function>;
-
-    /// Whether a [`Shortage`] for this MAD could not be met, so that asking again is useless.
-    fn out_of_memory(&self) -> bool;
+    /// The function that owns a non-zero GUID on a port.
+    fn function_of(&self, port: u8, guid: u64) -> Option<Function>;
 
     /// Whether anyone wants events; they cost nothing otherwise.
     fn is_watching(&self) -> bool;
 
     /// Something happened to an entry.
     fn observe(&mut self, event: Event, entry: &EntryView);
+}
+
+pub(super) fn moment(host: &impl Host) -> Moment {
+    Moment {
+        now: host.now(),
+        min_hold: host.min_hold(),
+    }
 }
 
 /// A step in an entry's life.
@@ -56,8 +66,6 @@ pub enum Verdict {
     Pass(Option<Function>),
     /// Drop it. It is unmodified.
     Drop(DropReason),
-    /// Meet this shortage and present it again. It is unmodified.
-    Retry(Shortage),
 }
 
 /// Why a MAD is dropped.
@@ -76,7 +84,28 @@ pub enum DropReason {
 }
 
 impl DropReason {
-    pub(super) const COUNT: usize = Self::NoMemory as usize + 1;
+    /// What a handler returns. The driver drops on any error; these are the C code's.
+    pub const fn errno(self, outbound: bool) -> i32 {
+        const ENOENT: i32 = 2;
+        const ENOMEM: i32 = 12;
+        const EINVAL: i32 = 22;
+        match self {
+            Self::OverQuota | Self::NoMemory => -ENOMEM,
+            Self::UnknownId | Self::UnknownGid if !outbound => -ENOENT,
+            _ => -EINVAL,
+        }
+    }
+
+    /// The figure that counts it.
+    pub const fn figure(self) -> Figure {
+        match self {
+            Self::Malformed => Figure::Malformed,
+            Self::UnknownId => Figure::UnknownId,
+            Self::UnknownGid => Figure::UnknownGid,
+            Self::OverQuota => Figure::OverQuota,
+            Self::NoMemory => Figure::NoMemory,
+        }
+    }
 
     /// Its words in the log.
     pub const fn name(self) -> &'static str {
@@ -108,7 +137,23 @@ pub enum FreeReason {
 }
 
 impl FreeReason {
-    pub(super) const COUNT: usize = Self::Flushed as usize + 1;
+    pub(super) const fn of(ending: Ending) -> Self {
+        match ending {
+            Ending::Disconnected => Self::Disconnected,
+            Ending::Rejected => Self::Rejected,
+            Ending::TimedOut => Self::TimedOut,
+        }
+    }
+
+    /// The figure that counts it.
+    pub const fn figure(self) -> Figure {
+        match self {
+            Self::Disconnected | Self::Rejected | Self::TimedOut => Figure::Expired,
+            Self::Evicted => Figure::Evicted,
+            Self::Reset => Figure::Reset,
+            Self::Flushed => Figure::Flushed,
+        }
+    }
 
     /// Its words in the log.
     pub const fn name(self) -> &'static str {

@@ -2,8 +2,6 @@
 
 //! The fields of a CM MAD. Integers are big-endian, and offsets count from the MAD's start.
 
-use super::timing::Timing;
-
 /// Base version 1, class CM, class version 2, method Send.
 const CM_SEND: [u8; 4] = [1, 0x07, 2, 0x03];
 const CLASS_PORT_INFO: u16 = 0x0001;
@@ -16,18 +14,28 @@ const ABOUT: usize = 32;
 const MRA_SERVICE_TIMEOUT: usize = 33;
 const REJ_REASON: usize = 34;
 const REJ_INFO: usize = 36;
+const DREQ_QPN: usize = 32;
+const REP_QPN: usize = 36;
+const REP_XRC_QPN: usize = 40;
 const REP_CA_GUID: usize = 52;
+const SERVICE_ID: usize = 32;
+const SIDR_PRIVATE_DATA: usize = 40;
 const REQ_CA_GUID: usize = 40;
+const REQ_QPN: usize = 56;
 const REQ_REMOTE_TIMEOUT: usize = 67;
 const REQ_LOCAL_TIMEOUT: usize = 71;
 const REQ_RETRIES: usize = 75;
+const REQ_SENDER_GID: usize = 80;
+const REQ_TARGET_GID: usize = 96;
 const REQ_TARGET_GUID: usize = 104;
 const REQ_ACK_TIMEOUT: usize = 119;
+const REQ_PRIVATE_DATA: usize = 164;
 
-pub(super) const REASON_TIMEOUT: u16 = 4;
+/// The reason of a REJ whose sender has stopped waiting.
+pub const REASON_TIMEOUT: u16 = 4;
 pub(super) const REASON_STALE_CONNECTION: u16 = 10;
 
-/// The eleven CM messages, by attribute id.
+/// The thirteen CM messages, by attribute id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Message {
@@ -53,10 +61,14 @@ pub enum Message {
     Lap,
     /// Alternate path response.
     Apr,
+    /// Suggest alternate path. Linux's ib_cm has neither this nor its answer, but others may.
+    Sap,
+    /// Suggest path response.
+    Spr,
 }
 
 impl Message {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 13] = [
         Self::Req,
         Self::Mra,
         Self::Rej,
@@ -68,6 +80,8 @@ impl Message {
         Self::SidrRep,
         Self::Lap,
         Self::Apr,
+        Self::Sap,
+        Self::Spr,
     ];
 
     /// The specification's name for it.
@@ -84,15 +98,20 @@ impl Message {
             Self::SidrRep => "SIDR_REP",
             Self::Lap => "LAP",
             Self::Apr => "APR",
+            Self::Sap => "SAP",
+            Self::Spr => "SPR",
         }
     }
 }
 
 /// The message that an MRA acknowledges or a REJ rejects.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum About {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum About {
+    /// A REQ.
     Req,
+    /// A REP.
     Rep,
+    /// Anything else.
     Other,
 }
 
@@ -121,14 +140,15 @@ impl<'a> Mad<'a> {
 
     fn field<const AT: usize, const LEN: usize>(&self) -> [u8; LEN] {
         const { assert!(AT + LEN <= Mad::SIZE) };
-        let mut field = [0; LEN];
-        field.copy_from_slice(&self.0[AT..AT + LEN]);
-        field
+        let field = self.0.get(AT..).and_then(|rest| rest.first_chunk());
+        field.copied().unwrap_or([0; LEN])
     }
 
     fn set_field<const AT: usize, const LEN: usize>(&mut self, field: [u8; LEN]) {
         const { assert!(AT + LEN <= Mad::SIZE) };
-        self.0[AT..AT + LEN].copy_from_slice(&field);
+        if let Some(bytes) = self.0.get_mut(AT..).and_then(|rest| rest.first_chunk_mut()) {
+            *bytes = field;
+        }
     }
 
     /// The attribute id, whatever the rest of the header says.
@@ -138,15 +158,9 @@ impl<'a> Mad<'a> {
 
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        let attribute = self.attribute_if_sent()?;
-        Message::ALL.into_iter().find(|&it| it as u8 == attribute)
-    }
-
-    /// The attribute id, if it fits a byte and the header is that of a CM Send.
-    #[inline(always)]
-    pub(super) fn attribute_if_sent(&self) -> Option<u8> {
-        let (high, low) = (self.0[ATTRIBUTE], self.0[ATTRIBUTE + 1]);
-        (self.field::<0, 4>() == CM_SEND && high == 0).then_some(low)
+        let position = self.attribute().checked_sub(Message::Req as u16)?;
+        let message = Message::ALL.get(usize::from(position)).copied();
+        message.filter(|_| self.field::<0, 4>() == CM_SEND)
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.
@@ -164,11 +178,13 @@ impl<'a> Mad<'a> {
         u32::from_be_bytes(self.field::<REMOTE_ID, 4>())
     }
 
-    pub(super) fn set_local_id(&mut self, id: u32) {
+    /// Writes [`Self::local_id`].
+    pub fn set_local_id(&mut self, id: u32) {
         self.set_field::<LOCAL_ID, 4>(id.to_be_bytes());
     }
 
-    pub(super) fn set_remote_id(&mut self, id: u32) {
+    /// Writes [`Self::remote_id`].
+    pub fn set_remote_id(&mut self, id: u32) {
         self.set_field::<REMOTE_ID, 4>(id.to_be_bytes());
     }
 
@@ -176,7 +192,8 @@ impl<'a> Mad<'a> {
         self.field::<TRANSACTION_ID, 8>()
     }
 
-    pub(super) fn about(&self) -> About {
+    /// What an MRA or a REJ is about.
+    pub fn about(&self) -> About {
         match self.0[ABOUT] >> 6 {
             0 => About::Req,
             1 => About::Rep,
@@ -188,12 +205,13 @@ impl<'a> Mad<'a> {
         self.0[MRA_SERVICE_TIMEOUT] >> 3
     }
 
-    pub(super) fn rej_reason(&self) -> u16 {
+    /// A REJ's reason.
+    pub fn rej_reason(&self) -> u16 {
         u16::from_be_bytes(self.field::<REJ_REASON, 2>())
     }
 
     /// The sender's CA GUID, which only a timeout REJ carries.
-    pub(super) fn rej_ca_guid(&self) -> Opaque {
+    pub fn rej_ca_guid(&self) -> Opaque {
         self.field::<REJ_INFO, 8>()
     }
 
@@ -201,25 +219,86 @@ impl<'a> Mad<'a> {
         self.field::<REP_CA_GUID, 8>()
     }
 
-    pub(super) fn req_ca_guid(&self) -> Opaque {
+    /// The CA GUID of a REQ's sender.
+    pub fn req_ca_guid(&self) -> Opaque {
         self.field::<REQ_CA_GUID, 8>()
     }
 
     /// The interface id of the port that a REQ is for.
-    pub(super) fn req_target_guid(&self) -> u64 {
+    pub fn req_target_guid(&self) -> u64 {
         u64::from_be_bytes(self.field::<REQ_TARGET_GUID, 8>())
     }
 
-    #[inline(always)]
-    pub(super) fn req_timing(&self) -> Timing {
-        Timing::new(
+    /// The GIDs of a REQ's sender and of its target.
+    pub(super) fn req_gids(&self) -> [[u8; 16]; 2] {
+        [
+            self.field::<REQ_SENDER_GID, 16>(),
+            self.field::<REQ_TARGET_GID, 16>(),
+        ]
+    }
+
+    /// The exponents of a REQ's remote and local response timeouts, and of its ACK timeout.
+    pub(super) fn req_timeouts(&self) -> [u8; 3] {
+        [
             self.0[REQ_REMOTE_TIMEOUT] >> 3,
             self.0[REQ_LOCAL_TIMEOUT] >> 3,
             self.0[REQ_ACK_TIMEOUT] >> 3,
-            self.0[REQ_RETRIES] >> 4,
-        )
+        ]
+    }
+
+    pub(super) fn req_retries(&self) -> u8 {
+        self.0[REQ_RETRIES] >> 4
+    }
+
+    /// The service that a REQ or a SIDR_REQ asks for.
+    pub(super) fn service_id(&self) -> [u8; 8] {
+        self.field::<SERVICE_ID, 8>()
+    }
+
+    /// The start of the private data of a REQ or a SIDR_REQ.
+    pub(super) fn private_data(&self, message: Message) -> [u8; 36] {
+        match message {
+            Message::SidrReq => self.field::<SIDR_PRIVATE_DATA, 36>(),
+            _ => self.field::<REQ_PRIVATE_DATA, 36>(),
+        }
+    }
+
+    /// The sender's QP.
+    pub(super) fn req_qpn(&self) -> Qpn {
+        self.field::<REQ_QPN, 3>()
+    }
+
+    /// The sender's QP. An XRC target leaves the usual field 0, which no connected QP is.
+    pub(super) fn rep_qpn(&self) -> Qpn {
+        match self.field::<REP_QPN, 3>() {
+            [0, 0, 0] => self.field::<REP_XRC_QPN, 3>(),
+            qpn => qpn,
+        }
+    }
+
+    /// The receiver's QP.
+    pub(super) fn dreq_qpn(&self) -> Qpn {
+        self.field::<DREQ_QPN, 3>()
+    }
+
+    /// Whether a REJ says that its sender has stopped waiting.
+    pub(super) fn rej_gives_up(&self) -> bool {
+        self.rej_reason() == REASON_TIMEOUT
+    }
+
+    /// Whether a REJ refuses a REQ. Its receiver ignores the local id.
+    pub(super) fn rej_refuses_req(&self) -> bool {
+        self.about() == About::Req && !self.rej_gives_up()
+    }
+
+    /// Whether a REJ refuses a REP whose QP is in an older connection. Its sender tries again.
+    pub(super) fn rej_calls_rep_stale(&self) -> bool {
+        self.about() == About::Rep && self.rej_reason() == REASON_STALE_CONNECTION
     }
 }
+
+/// A QP number.
+pub(super) type Qpn = [u8; 3];
 
 /// A GUID or a transaction id: only ever compared, and as bytes it needs no padding.
 pub(super) type Opaque = [u8; 8];

@@ -2,42 +2,63 @@
 
 //! The protocol core: which ids a CM message leaves with, and how long they are kept.
 //!
-//! Nothing here locks, allocates by itself or reads a clock, and nothing can panic. Time,
-//! settings and the GID lookup come from a [`Host`], so the same files run in the kernel and
-//! under `cargo test`.
+//! Nothing here locks, allocates by itself or reads a clock, and nothing can panic. Time, settings
+//! and the GID lookup come from a [`Host`], so the same files run in the kernel and under
+//! `cargo test`. A MAD comes in at [`multiplex()`] or [`demux()`].
 
 #![forbid(unsafe_code)]
-#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
 
-mod arena;
-mod demux;
-mod entry;
-mod eviction;
-mod expiry;
-mod function;
-mod handover;
-mod host;
-mod id_map;
-mod index;
+// Each module uses only those above it.
+mod store;
+
 mod mad;
-mod memory;
-mod multiplex;
-mod requests;
-mod shortcuts;
-mod stats;
-mod table;
 mod time;
-mod timing;
-mod transitions;
+
+mod rules;
+
+mod function;
+
+mod entry;
+mod figures;
 mod wire_ids;
 
-pub use entry::{EntryView, State};
+mod failures;
+mod host;
+
+mod accounts;
+
+mod requests;
+
+mod id_map;
+
+mod expiry;
+mod lock;
+
+mod demux;
+mod handover;
+mod losses;
+mod multiplex;
+
+pub mod saved;
+
+pub use demux::demux;
+pub use entry::EntryView;
+pub use failures::{Cause, Failure, Loss};
+pub use figures::{Figure, Stats};
 pub use function::Function;
-pub use handover::Legacy;
+pub use handover::{inherit, inherit_request};
 pub use host::{DropReason, Event, FreeReason, Host, Link, Verdict};
-pub use id_map::{IdMap, Seed};
-pub use mad::{Mad, Message};
-pub use memory::{Memory, Shortage};
-pub use stats::Stats;
+pub use id_map::{IdMap, Seed, BYTES_PER_ITEM, MOST_QUOTA, PAGE_LEN};
+pub use lock::{Lock, NoMemory};
+pub use mad::{About, Mad, Message, REASON_TIMEOUT};
+pub use multiplex::multiplex;
+pub use rules::{Class, End, Legacy, Opening, Peer, Service, State, Unanswered, LONGEST_HOLD_SECS};
+pub use store::Memory;
 pub use time::{Instant, Span};
-pub use timing::LONGEST_HOLD_SECS;

@@ -7,10 +7,7 @@
 //! A peer may still name an id for a while after it was freed, so the counter steps over the
 //! stretches of ids where that can be.
 
-use super::{
-    time::{Deadline, Instant},
-    timing::LONGEST_HOLD,
-};
+use super::{rules::LONGEST_HOLD, store::Tick, time::Instant};
 
 const LAST_ID: u32 = 0x7fff_ffff;
 const REGIONS: usize = 128;
@@ -25,28 +22,7 @@ fn region(id: u32) -> usize {
 struct Recent {
     highest: u32,
     /// When all of them may be used again.
-    until: Deadline,
-}
-
-/// The ids that one release stands for: those before it in its region.
-#[derive(Default)]
-pub(super) struct Released {
-    first: u32,
-    count: u32,
-}
-
-impl Released {
-    #[inline(always)]
-    pub(super) fn with(id: u32) -> Self {
-        let count = id % (1 << REGION_SHIFT);
-        let first = id - count;
-        Self { first, count }
-    }
-
-    #[inline(always)]
-    pub(super) fn contains(&self, id: u32) -> bool {
-        id.wrapping_sub(self.first) < self.count
-    }
+    until: Tick,
 }
 
 pub(super) struct WireIds {
@@ -60,7 +36,7 @@ impl WireIds {
             next: (random & LAST_ID).max(1),
             recent: [Recent {
                 highest: 0,
-                until: Deadline::PASSED,
+                until: Tick::PASSED,
             }; REGIONS],
         }
     }
@@ -70,11 +46,10 @@ impl WireIds {
         self.next
     }
 
-    #[inline(always)]
-    pub(super) fn advance(&mut self, now: impl FnOnce() -> Instant) {
+    pub(super) fn advance(&mut self, now: Instant) {
         self.next = self.next.wrapping_add(1);
         if self.next.trailing_zeros() >= REGION_SHIFT {
-            self.enter_region(now());
+            self.enter_region(now);
         }
     }
 
@@ -83,20 +58,20 @@ impl WireIds {
     pub(super) fn skip(&mut self, count: u32, now: Instant) {
         let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
         self.next = last_of_region.min(self.next.saturating_add(count.saturating_sub(1)));
-        self.advance(|| now);
+        self.advance(now);
     }
 
     /// Moves to the first id, in this region or a later one, that is above all those freed lately.
     /// There is none only if the last id of every region was.
     #[cold]
     fn enter_region(&mut self, now: Instant) {
-        let mut ahead = (0..REGIONS).map(|step| (region(self.next) + step) % REGIONS);
+        let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
-            let recent = self.recent[number % REGIONS];
+            let recent = self.recent.get(number)?;
             let id = if recent.until <= now.tick() {
                 (number as u32) << REGION_SHIFT
             } else {
-                recent.highest + 1
+                recent.highest.saturating_add(1)
             };
             (region(id) == number).then_some(id)
         };
@@ -104,7 +79,6 @@ impl WireIds {
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
     }
 
-    #[inline(never)]
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
         if let Some(recent) = self.recent.get_mut(region(id)) {
@@ -122,7 +96,7 @@ impl WireIds {
     fn step_over(&mut self, id: u32, now: Instant) {
         if region(id) == region(self.next) {
             self.next = id;
-            self.advance(|| now);
+            self.advance(now);
         }
     }
 }

@@ -2,9 +2,10 @@
 
 //! What the kernel layer does for the core, with a clock that the caller moves.
 
+use crate::saved::{self, Interim, Record};
 use crate::{
-    EntryView, Event, Function, Host, IdMap, Instant, Link, Mad, Memory, Seed, Shortage, Span,
-    Verdict,
+    EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory, Seed,
+    Span, Verdict,
 };
 
 /// The process's allocator.
@@ -30,9 +31,8 @@ pub struct SimulatedHost {
     pub min_hold_secs: u32,
     /// Each function's port GUID, or 0.
     pub guids: [u64; Function::COUNT],
-    /// Events are collected here unless it is `None`. Only then are the shortcuts taken.
+    /// Events are collected here unless it is `None`.
     pub events: Option<Vec<(Event, EntryView)>>,
-    out_of_memory: bool,
 }
 
 impl Default for SimulatedHost {
@@ -43,7 +43,6 @@ impl Default for SimulatedHost {
             min_hold_secs: 30,
             guids: [0; Function::COUNT],
             events: None,
-            out_of_memory: false,
         }
     }
 }
@@ -61,12 +60,8 @@ impl Host for SimulatedHost {
         Span::from_secs(self.min_hold_secs)
     }
 
-    fn function_of(&self, guid: u64) -> Option<Function> {
+    fn function_of(&self, _port: u8, guid: u64) -> Option<Function> {
         Function::new(self.guids.iter().position(|&known| known == guid)? as i32)
-    }
-
-    fn out_of_memory(&self) -> bool {
-        self.out_of_memory
     }
 
     fn is_watching(&self) -> bool {
@@ -80,10 +75,13 @@ impl Host for SimulatedHost {
     }
 }
 
-/// A map with its host. Its verdicts are never [`Verdict::Retry`].
+/// A map with its host.
 pub struct SimulatedDevice<M: Memory = Heap> {
     pub map: IdMap<M>,
     pub host: SimulatedHost,
+    /// The card's port that the next MADs go through.
+    pub port: u8,
+    seed: Seed,
 }
 
 impl<M: Memory> SimulatedDevice<M> {
@@ -92,47 +90,34 @@ impl<M: Memory> SimulatedDevice<M> {
         Some(Self {
             map: IdMap::new(seed)?,
             host: SimulatedHost::default(),
+            port: 1,
+            seed,
         })
     }
 
+    /// The map and its host, as the core's entry points take them.
+    pub fn lock(&mut self) -> (&mut IdMap<M>, &mut SimulatedHost) {
+        (&mut self.map, &mut self.host)
+    }
+
     pub fn multiplex(&mut self, slave: i32, mad: &mut [u8; Mad::SIZE]) -> Verdict {
-        if !self.host.is_watching()
-            && self
-                .map
-                .multiplex_usual(&self.host, slave, &mut Mad::new(mad))
-                .is_some()
-        {
-            return Verdict::Pass(Function::new(slave));
-        }
-        self.translate(|map, host| map.multiplex(host, slave, &mut Mad::new(mad)))
+        let port = self.port;
+        crate::multiplex(&mut self.lock(), port, slave, &mut Mad::new(mad)).expect("the map stays")
     }
 
     pub fn demux(&mut self, link: Link, mad: &mut [u8; Mad::SIZE]) -> Verdict {
-        if !self.host.is_watching() {
-            if let Some(function) = self.map.demux_usual(&self.host, link, &mut Mad::new(mad)) {
-                return Verdict::Pass(function);
-            }
-        }
-        self.translate(|map, host| map.demux(host, link, &mut Mad::new(mad)))
+        let port = self.port;
+        crate::demux(&mut self.lock(), port, link, &mut Mad::new(mad)).expect("the map stays")
     }
 
-    fn translate(
+    pub fn inherit(
         &mut self,
-        mut call: impl FnMut(&mut IdMap<M>, &mut SimulatedHost) -> Verdict,
-    ) -> Verdict {
-        self.host.out_of_memory = false;
-        loop {
-            match call(&mut self.map, &mut self.host) {
-                Verdict::Retry(shortage) => self.host.out_of_memory = !self.meet(shortage),
-                verdict => return verdict,
-            }
-        }
-    }
-
-    /// Allocates what the map lacks, and says whether that worked.
-    pub fn meet(&mut self, shortage: Shortage) -> bool {
-        let supply = shortage.allocate();
-        supply.map(|supply| self.map.supply(supply)).is_some()
+        function: Function,
+        sl_cm_id: u32,
+        pv_cm_id: u32,
+        legacy: Legacy,
+    ) -> Result<(), NoMemory> {
+        crate::inherit(&mut self.lock(), function, sl_cm_id, pv_cm_id, legacy)
     }
 
     /// Moves the clock on to `time`, running the cleanup at each deadline on the way.
@@ -148,5 +133,46 @@ impl<M: Memory> SimulatedDevice<M> {
     pub fn entries(&self) -> Vec<EntryView> {
         let pages = (0..).map_while(|page| self.map.entry_page(page));
         pages.flatten().collect()
+    }
+
+    /// Its saved state.
+    pub fn save(&self) -> Vec<[u8; saved::SIZE]> {
+        let pages = (0..).map_while(|page| saved::page(&self.map, page));
+        pages.flatten().map(|record| record.encode()).collect()
+    }
+
+    /// Replaces the map with one that has only what the C code would have kept of it.
+    pub fn reload(&mut self) {
+        let entries = self.entries();
+        let pages = (0..).map_while(|page| self.map.request_page(page));
+        let requests: Vec<_> = pages.flatten().collect();
+        self.seed.first_id = self.seed.first_id.wrapping_add(0x1234_5679);
+        self.map = IdMap::new(self.seed).expect("there is memory");
+        for entry in entries {
+            let inherited = self.inherit(
+                entry.function,
+                entry.sl_cm_id,
+                entry.pv_cm_id,
+                entry.legacy(),
+            );
+            inherited.expect("there is memory");
+        }
+        for (function, id) in requests {
+            crate::inherit_request(&mut self.lock(), function, id).expect("there is memory");
+        }
+    }
+
+    pub fn restore(&mut self, state: &[[u8; saved::SIZE]], interim: Interim) {
+        for bytes in state {
+            let record = Record::decode(bytes).expect("it was saved whole");
+            saved::restore(&mut self.lock(), &record, interim).expect("there is memory");
+        }
+    }
+
+    /// An upgrade during which no MAD passes.
+    pub fn upgrade(&mut self) {
+        let state = self.save();
+        self.reload();
+        self.restore(&state, Interim::Idle);
     }
 }

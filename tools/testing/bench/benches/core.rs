@@ -5,7 +5,7 @@
 use cm_bench::{blank, Connection, FUNCTIONS, HANDSHAKE, IN_FLIGHT, PORT, TEARDOWN};
 use divan::{counter::ItemsCount, Bencher};
 use mad::Message;
-use protocol::{Instant, Link, Seed, SimulatedDevice, Verdict};
+use protocol::{Figure, Instant, Link, Seed, SimulatedDevice, Verdict};
 
 fn run(device: &mut SimulatedDevice, connections: &mut [Connection], messages: &[Message]) {
     let blanks: Vec<_> = messages.iter().map(|&it| (it, blank(it))).collect();
@@ -34,6 +34,8 @@ fn life(bencher: Bencher, connections: u32) {
                 0x243f_6a88_85a3_08d3,
                 0x1319_8a2e_0370_7344,
                 0xa409_3822_299f_31d1,
+                0x082e_fa98_ec4e_6c89,
+                0x4528_21e6_38d0_1377,
             ],
             first_id: 1,
         };
@@ -46,7 +48,10 @@ fn life(bencher: Bencher, connections: u32) {
             run(&mut device, &mut all, messages);
             device.advance_to(Instant::from_nanos(seconds * 1_000_000_000));
         }
-        assert_eq!(device.map.stats().expired(), u64::from(connections));
+        assert_eq!(
+            device.map.stats().get(Figure::Expired),
+            u64::from(connections)
+        );
     });
 }
 

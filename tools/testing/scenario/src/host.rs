@@ -6,7 +6,7 @@ use crate::play::{Device, Failure, Player};
 use crate::replay::Stage;
 use crate::script::{Scenario, LAST_FUNCTION};
 use mad::Mad;
-use protocol::{DropReason, FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
+use protocol::{FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
 use std::time::Duration;
 use std::{array, io};
 
@@ -66,18 +66,19 @@ impl Stage for Host {
     }
 }
 
-fn status(verdict: Verdict) -> i32 {
+fn status(verdict: Verdict, outbound: bool) -> i32 {
     match verdict {
         Verdict::Pass(_) => 0,
-        Verdict::Drop(DropReason::Malformed) => -libc::EINVAL,
-        Verdict::Drop(DropReason::UnknownId | DropReason::UnknownGid) => -libc::ENOENT,
-        Verdict::Drop(_) | Verdict::Retry(_) => -libc::ENOMEM,
+        Verdict::Drop(reason) => reason.errno(outbound),
     }
 }
 
 impl Device for Host {
     fn multiplex(&mut self, _: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
-        Ok(status(self.core.multiplex(function.into(), &mut mad.0)))
+        Ok(status(
+            self.core.multiplex(function.into(), &mut mad.0),
+            true,
+        ))
     }
 
     fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32> {
@@ -87,7 +88,7 @@ impl Device for Host {
         if let (Some(function), Verdict::Pass(Some(chosen))) = (function, verdict) {
             *function = chosen.number().into();
         }
-        Ok(status(verdict))
+        Ok(status(verdict, false))
     }
 
     fn reset(&mut self, function: u8) -> io::Result<()> {

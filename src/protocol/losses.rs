@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the driver does with a MAD after the map has passed it.
+
+use super::{
+    failures::{Cause, Failure, Loss},
+    function::Function,
+    host::Host,
+    id_map::IdMap,
+    mad::{Mad, Message},
+    rules::{End, Opening},
+    store::Memory,
+};
+
+impl<M: Memory> IdMap<M> {
+    /// Charges the record of a REQ from RoCE to the function that it turned out to be for.
+    pub fn charge_request(&mut self, function: Function, req: &Mad<'_>) {
+        let record = self.requests.sent_by(req.req_ca_guid(), req.local_id());
+        if let (Some(Message::Req), Some((handle, _))) = (req.message(), record) {
+            self.requests.charge(&mut self.accounts, handle, function);
+        }
+    }
+
+    /// Counts and lists a translated MAD that was from `function`, or should have reached it.
+    pub fn count_loss(
+        &mut self,
+        host: &impl Host,
+        function: Function,
+        loss: Loss,
+        outbound: bool,
+        mad: &Mad<'_>,
+    ) {
+        let (owner, at, message) = (self.accounts.of(function).owner, host.now(), mad.message());
+        let entry = match (outbound, message) {
+            (_, None) | (true, Some(Message::SidrRep)) => None,
+            (false, Some(Message::Req | Message::SidrReq)) => None,
+            (true, _) => self.by_pv_cm_id(mad.local_id()),
+            (false, Some(Message::SidrRep)) => self.by_sl_cm_id(owner, mad.local_id()),
+            (false, _) => self.by_sl_cm_id(owner, mad.remote_id()),
+        };
+        let opening = match (entry, message) {
+            (Some((_, entry)), _) => entry.connection.opening,
+            (None, Some(message)) if !outbound => Opening::of(mad, message, End::Peer, 0, at),
+            _ => Opening::UNKNOWN,
+        };
+        let (cause, resends, id) = (Cause::Lost(loss), 0, mad.local_id());
+        self.accounts.fail(
+            Some(function),
+            Failure {
+                at,
+                cause,
+                resends,
+                opening,
+                id,
+            },
+        );
+    }
+}

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one message, or the passing of time, does to one connection.
+//!
+//! Nothing here knows where connections are kept.
+
+mod connection;
+mod opening;
+mod resume;
+mod timing;
+mod transitions;
+mod wait;
+
+pub use connection::{Class, Legacy, State};
+pub use opening::{End, Opening, Peer, Service};
+pub use resume::Interim;
+pub use timing::LONGEST_HOLD_SECS;
+pub use transitions::Unanswered;
+
+pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request};
+pub(super) use timing::{Moment, Timing, LONGEST_HOLD};
+pub(super) use transitions::{Ending, News};
+pub(super) use wait::Wait;

@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who opened a connection, to whom, for what and when. Operators read it; no id depends on it.
+
+use core::{fmt, net::Ipv6Addr};
+
+use super::super::{
+    mad::{Mad, Message},
+    time::{Date, Instant},
+};
+
+/// One end of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The card's function.
+    Function,
+    /// Whoever is across the wire.
+    Peer,
+}
+
+impl End {
+    /// Its name in debugfs and the tracepoints.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Function => "function",
+            Self::Peer => "peer",
+        }
+    }
+
+    pub(crate) const fn other(self) -> Self {
+        match self {
+            Self::Function => Self::Peer,
+            Self::Peer => Self::Function,
+        }
+    }
+}
+
+/// The peer's IP address or else its GID, with IPv4 mapped into IPv6. Zero if it is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peer(pub [u8; 16]);
+
+impl fmt::Display for Peer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match Ipv6Addr::from(self.0) {
+            Ipv6Addr::UNSPECIFIED => f.write_str("-"),
+            address => address.to_canonical().fmt(f),
+        }
+    }
+}
+
+/// What a request asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// The request was not seen.
+    Unknown,
+    /// A port of rdma_cm, big-endian.
+    Port([u8; 2]),
+    /// IPoIB's connected mode.
+    Ipoib,
+    /// SRP without rdma_cm.
+    Srp,
+    /// Any other service id.
+    Other,
+}
+
+impl fmt::Display for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self {
+            Self::Port(port) => return u16::from_be_bytes(port).fmt(f),
+            Self::Unknown => "-",
+            Self::Ipoib => "ipoib",
+            Self::Srp => "srp",
+            Self::Other => "other",
+        })
+    }
+}
+
+/// How a connection began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Opening {
+    /// The other end.
+    pub peer: Peer,
+    /// The service that was asked for.
+    pub service: Service,
+    /// The end that sent the request, unless that was before the module's time.
+    pub opened_by: Option<End>,
+    /// The card's port, or 0 if it is unknown.
+    pub port: u8,
+    pub(crate) began: Date,
+}
+
+impl Opening {
+    /// Nothing is known.
+    pub const UNKNOWN: Self = Self {
+        peer: Peer([0; 16]),
+        service: Service::Unknown,
+        opened_by: None,
+        port: 0,
+        began: Date([0; 5]),
+    };
+
+    /// What any message shows that `sender` sent through `port`. Only requests name a service.
+    pub fn of(mad: &Mad<'_>, message: Message, sender: End, port: u8, now: Instant) -> Self {
+        let seen = Self {
+            port,
+            began: Date::at(now),
+            ..Self::UNKNOWN
+        };
+        if !matches!(message, Message::Req | Message::SidrReq) {
+            return seen;
+        }
+        let data = mad.private_data(message);
+        let service = match (mad.service_id(), data) {
+            ([0, 0, 0, 0, 1, _, high, low], _) => Service::Port([high, low]),
+            ([0x10, 0, 0, 0, 0, ..], _) => Service::Ipoib,
+            // A target picks its own service id, so this goes by a login's opcode and formats.
+            (_, [0, .., 0, 6, _, _, _, _, _, _, _, _, _, _]) => Service::Srp,
+            _ => Service::Other,
+        };
+        // rdma_cm's header: its version, the IP version, a port, the source and the destination.
+        let [version, ip_version, _, _, addresses @ ..] = data;
+        let (address, gid) = match (sender, mad.req_gids()) {
+            (End::Peer, [gid, _]) => (addresses.first_chunk::<16>(), gid),
+            (End::Function, [_, gid]) => (addresses.last_chunk(), gid),
+        };
+        let peer = match (service, version, ip_version >> 4, address) {
+            (Service::Port(_), 0, 4, Some(&[.., a, b, c, d])) => {
+                [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
+            }
+            (Service::Port(_), 0, 6, Some(&address)) => address,
+            _ if message == Message::Req => gid,
+            _ => seen.peer.0,
+        };
+        Self {
+            peer: Peer(peer),
+            service,
+            opened_by: Some(sender),
+            ..seen
+        }
+    }
+
+    /// Nanoseconds since the request, if that is known.
+    pub fn age(&self, now: Instant) -> Option<u64> {
+        (self.port != 0).then(|| self.began.nanos_until(now))
+    }
+}
+
+/// Its fields as debugfs lists them, but for the age.
+impl fmt::Display for Opening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let opened_by = self.opened_by.map_or("-", End::name);
+        write!(f, "peer={} service={} ", self.peer, self.service)?;
+        match self.port {
+            0 => write!(f, "opened_by={opened_by} port=-"),
+            port => write!(f, "opened_by={opened_by} port={port}"),
+        }
+    }
+}

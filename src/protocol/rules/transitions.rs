@@ -1,0 +1,555 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The state machine. `Documentation/protocol.rst` has it as a table.
+//!
+//! A message changes a connection only if ib_cm would have accepted it. What the function sends is
+//! the truth about its side. What arrives is provisional, since the tunnel may yet lose it.
+
+use super::{
+    super::{
+        mad::{About, Mad, Message, REASON_STALE_CONNECTION, UNKNOWN},
+        store::Tick,
+        time::{Instant, Stamp},
+    },
+    connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request, State},
+    opening::{End, Opening},
+    timing::{Moment, Timing},
+    wait::Wait,
+};
+
+/// What a step means to an operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum News {
+    None,
+    Resent,
+    Established,
+    Rejected {
+        by: End,
+        reason: u16,
+        resends: u8,
+    },
+    Overdue {
+        what: Unanswered,
+        by: End,
+        resends: u8,
+    },
+}
+
+/// The message to which no answer came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unanswered {
+    /// A REQ.
+    Req,
+    /// A REQ or a REP that was acknowledged, and no more.
+    Mra,
+    /// A REP.
+    Rep,
+    /// A DREQ.
+    Dreq,
+    /// A SIDR_REQ.
+    SidrReq,
+}
+
+/// Why a connection is over at its deadline.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Disconnected,
+    Rejected,
+    TimedOut,
+}
+
+impl Connection {
+    /// Whether a message from the function can be the first that a cm_id sends.
+    pub(crate) fn can_open(message: Message, mad: &Mad<'_>) -> bool {
+        matches!(message, Message::Req | Message::SidrReq) || Self::answers_req(message, mad)
+    }
+
+    /// Whether a message from the function accepts a REQ, or asks for time to.
+    pub(crate) fn answers_req(message: Message, mad: &Mad<'_>) -> bool {
+        message == Message::Rep || (message == Message::Mra && mad.about() == About::Req)
+    }
+
+    /// The connection that a message opens. `request` is the REQ that it answers, if any.
+    pub(crate) fn open(
+        message: Message,
+        mad: &Mad<'_>,
+        port: u8,
+        request: &Request,
+        at: Moment,
+    ) -> Self {
+        let mut new = Self::new(Phase::Sidr, Wait::FOR_EVER);
+        if matches!(message, Message::Req | Message::SidrReq) {
+            new.opening = Opening::of(mad, message, End::Function, port, at.now);
+        } else {
+            (new.peer_cm_id, new.peer_guid) = (mad.remote_id(), request.guid);
+            (new.timing, new.opening) = (request.timing, request.opening);
+            if new.opening.port == 0 {
+                new.opening = Opening::of(mad, message, End::Function, port, at.now);
+                new.opening.opened_by = Some(End::Peer);
+            }
+        }
+        let (mra, doubt) = (0, Doubt::None);
+        let outlook = Outlook::abandoned_if(request.abandoned);
+        match message {
+            Message::Req => {
+                (new.timing, new.qpn) = (Timing::of(mad), mad.req_qpn());
+                new.phase = Phase::ReqSent { mra, doubt };
+            }
+            Message::Rep => {
+                (new.phase, new.qpn) = (Phase::RepSent(Replies::new(outlook, at)), mad.rep_qpn());
+            }
+            Message::Mra => {
+                new.phase = Phase::MraSent {
+                    mra,
+                    doubt,
+                    outlook,
+                }
+            }
+            _ => {}
+        }
+        new.wait = Wait::for_answer(new.timing.window_end(at));
+        if message == Message::Mra {
+            new.acknowledge(mad, at);
+        }
+        new
+    }
+
+    /// Whether a message that can open a connection begins a new one under this one's id.
+    pub(crate) fn is_replaced_by(
+        &self,
+        message: Message,
+        mad: &Mad<'_>,
+        request: &Request,
+        at: Moment,
+    ) -> bool {
+        match (message, self.phase) {
+            (_, Phase::Inherited) => false,
+            (Message::SidrReq, phase) => phase != Phase::Sidr,
+            // A resend may cross the REP, or be overtaken by the RTU.
+            (Message::Req, _) if !self.has_qpn(mad.req_qpn()) => true,
+            (Message::Req, Phase::ReqSent { .. } | Phase::RepRcvd(_)) => false,
+            (Message::Req, Phase::Established { since })
+                if self.may_be_opened_by(End::Function) =>
+            {
+                since.nanos_until(at.now) > self.timing.window().max(at.min_hold).nanos()
+            }
+            (Message::Req, _) => true,
+            (Message::Rep, _) if !self.has_qpn(mad.rep_qpn()) => true,
+            _ if self.state() == State::Closing && request.is_new => true,
+            _ => !self.may_be_opened_by(End::Peer) || !self.has_peer(mad.remote_id()),
+        }
+    }
+
+    /// Whether a message with this connection's id is its own. ib_cm also refuses REQs for no cm_id
+    /// at all, with a local id that the requester chose.
+    pub(crate) fn owns(&self, message: Message, mad: &Mad<'_>) -> bool {
+        match self.phase {
+            _ if message != Message::Rej || !mad.rej_refuses_req() => true,
+            Phase::MraSent { .. } => self.has_peer(mad.remote_id()),
+            _ => self.is_inherited && self.wait.due != Tick::NEVER,
+        }
+    }
+
+    /// Follows a message from the function.
+    pub(crate) fn sent(&mut self, message: Message, mad: &Mad<'_>, at: Moment) -> News {
+        use {Message::*, Phase::*};
+        let peer = mad.remote_id();
+        match (message, self.phase) {
+            (SidrReq, Sidr) | (Req, RepRcvd(_)) => return self.resend(at),
+            (_, Sidr) => {}
+            (Req, ReqSent { .. }) => {
+                self.timing = Timing::of(mad);
+                self.dispel_doubt();
+                return self.resend(at);
+            }
+            (Rep, RepSent(_)) => return self.resend_rep(at),
+            (Rep, MraSent { outlook, .. }) => {
+                self.qpn = mad.rep_qpn();
+                self.await_rtu(RepSent(Replies::new(outlook, at)), at);
+            }
+            // The function evidently did not get the REJ.
+            (Rep, PeerRejected { as_stale }) => {
+                self.qpn = mad.rep_qpn();
+                self.await_rtu(
+                    RepSent(Replies::new(Outlook::abandoned_if(!as_stale), at)),
+                    at,
+                );
+            }
+            (Mra, MraSent { .. }) if mad.about() == About::Req => {
+                self.dispel_doubt();
+                self.acknowledge(mad, at);
+            }
+            (Mra, _) if mad.about() == About::Rep && self.may_hold_rep_from(peer) => {
+                self.confirm_peer(peer);
+                if self.state() != State::RepRcvd {
+                    self.await_rtu(RepRcvd(Replies::new(Outlook::Open, at)), at);
+                }
+                self.acknowledge(mad, at);
+            }
+            (Rtu, _) if self.may_hold_rep_from(peer) => {
+                self.confirm_peer(peer);
+                return self.establish(at.now);
+            }
+            (Rtu, Established { .. }) if self.may_be_opened_by(End::Function) => {
+                self.confirm_peer(peer);
+            }
+            // After calling one REP stale, ib_cm may accept the next.
+            (Rtu, Rejected) if self.is_inherited => {
+                (self.phase, self.wait) = (Inherited, Wait::FOR_EVER)
+            }
+            (Rej, ReqSent { .. } | RepRcvd(_)) if mad.rej_calls_rep_stale() => {
+                return self.request_again(mad, at);
+            }
+            (Rej, _) => return self.reject(End::Function, mad, at),
+            (Dreq, _) => {
+                self.confirm_peer(peer);
+                return self.disconnect(End::Function, at);
+            }
+            // Any other DREP is ib_cm's echo of a DREQ that it did not know.
+            (Drep, _) if self.may_be_connected_to(peer) => self.finish(at),
+            (Lap, Established { .. } | Presumed | Inherited) if self.lap == self::Lap::None => {
+                self.lap = self::Lap::Sent;
+            }
+            (_, Inherited) => {
+                if message == Req {
+                    self.timing = Timing::of(mad);
+                }
+                self.follow_inherited(message, mad, at);
+            }
+            _ => {}
+        }
+        News::None
+    }
+
+    /// Follows a message from the wire. ib_cm migrates paths only on InfiniBand.
+    pub(crate) fn received(
+        &mut self,
+        message: Message,
+        mad: &Mad<'_>,
+        is_roce: bool,
+        at: Moment,
+    ) -> News {
+        use {Message::*, Phase::*};
+        let from_peer = self.has_peer(mad.local_id());
+        match (message, self.phase) {
+            (SidrRep, Sidr) => _ = self.wait.settle(),
+            (Rep, ReqSent { .. }) => self.take_rep(mad, at),
+            (Rep, PeerRejected { .. }) if self.peer_cm_id == 0 && self.is_active() => {
+                self.take_rep(mad, at);
+            }
+            (Rep, RepRcvd(_)) if from_peer => return self.resend_rep(at),
+            (Mra, ReqSent { .. }) if mad.about() == About::Req => self.acknowledge(mad, at),
+            (Mra, RepSent(_)) if mad.about() == About::Rep && from_peer => {
+                self.acknowledge(mad, at)
+            }
+            (Rtu, _) if from_peer && self.may_await_rtu() => return self.establish(at.now),
+            (Rej, _) if self.takes_rej(mad) => return self.reject(End::Peer, mad, at),
+            (Dreq, ReqSent { .. } | MraSent { .. }) => {}
+            (Dreq, _) if from_peer && self.has_qpn(mad.dreq_qpn()) => {
+                return self.disconnect(End::Peer, at);
+            }
+            (Drep, Disconnecting { .. }) if from_peer => self.finish(at),
+            // With its RTU lost, a passive end may be established all the same.
+            (Lap | Apr, RepSent(_) | Established { .. } | Presumed | Inherited) => {
+                if from_peer && !is_roce && (message == Lap || self.lap == self::Lap::Sent) {
+                    self.lap = self::Lap::Taken;
+                }
+            }
+            (_, Inherited) => self.follow_inherited(message, mad, at),
+            _ => {}
+        }
+        News::None
+    }
+
+    /// Why the connection is over when it is next due, unless it has to [`Self::wake`] then.
+    pub(crate) fn ending(&self) -> Option<Ending> {
+        use Phase::*;
+        match self.phase {
+            _ if self.wait.expects_answer || self.wait.grace != 0 => None,
+            Disconnecting { .. } | Disconnected => Some(Ending::Disconnected),
+            PeerRejected { .. } | Rejected => Some(Ending::Rejected),
+            RepRcvd(replies) | RepSent(replies) if replies.outlook == Outlook::Open => None,
+            ReqSent { doubt, .. } | MraSent { doubt, .. } if doubt == Doubt::MayBeEstablished => {
+                None
+            }
+            _ => Some(Ending::TimedOut),
+        }
+    }
+
+    /// Follows the clock to a time when the connection is due, and not over.
+    pub(crate) fn wake(&mut self) -> News {
+        use Phase::*;
+        if !self.wait.expects_answer && self.wait.grace == 0 {
+            (self.phase, self.wait) = (Presumed, Wait::FOR_EVER);
+            return News::None;
+        }
+        let overdue = match self.phase {
+            _ if !self.wait.settle() => None,
+            ReqSent { mra: 0, .. } => Some((Unanswered::Req, End::Peer)),
+            ReqSent { .. } => Some((Unanswered::Mra, End::Peer)),
+            MraSent {
+                outlook: Outlook::Open,
+                ..
+            } => Some((Unanswered::Mra, End::Function)),
+            RepRcvd(replies) => replies.unanswered().map(|what| (what, End::Function)),
+            RepSent(replies) => replies.unanswered().map(|what| (what, End::Peer)),
+            Disconnecting { by } => Some((Unanswered::Dreq, by.other())),
+            Sidr => Some((Unanswered::SidrReq, End::Peer)),
+            _ => None,
+        };
+        let resends = self.wait.resends;
+        overdue.map_or(News::None, |(what, by)| News::Overdue { what, by, resends })
+    }
+
+    fn is_active(&self) -> bool {
+        !self.is_inherited && self.may_be_opened_by(End::Function)
+    }
+
+    /// Whether the function's ib_cm may have accepted a REP from `peer`, and not answered it yet.
+    fn may_hold_rep_from(&self, peer: u32) -> bool {
+        match self.phase {
+            Phase::RepRcvd(_) => true,
+            Phase::ReqSent { doubt, .. } => doubt != Doubt::None,
+            Phase::Presumed => self.is_active(),
+            // The REJ came from another cm_id than the one whose REP the function took.
+            Phase::PeerRejected { .. } => self.is_active() && self.peer_cm_id != peer,
+            _ => false,
+        }
+    }
+
+    /// Whether the function's ib_cm may have sent a REP, and take an RTU for it.
+    fn may_await_rtu(&self) -> bool {
+        match self.phase {
+            Phase::RepSent(_) => true,
+            Phase::MraSent { doubt, .. } => doubt != Doubt::None,
+            Phase::Presumed | Phase::PeerRejected { as_stale: true } => {
+                self.may_be_opened_by(End::Peer)
+            }
+            _ => false,
+        }
+    }
+
+    /// If the REP passed during an upgrade, the peer is not known and may be any.
+    fn may_be_connected_to(&self, peer: u32) -> bool {
+        match self.phase {
+            Phase::ReqSent { doubt, .. } => doubt == Doubt::MayBeEstablished,
+            Phase::Presumed | Phase::Established { .. } if self.peer_cm_id == 0 => true,
+            _ => self.has_peer(peer),
+        }
+    }
+
+    /// Whether ib_cm would match a REJ from the wire to this connection, and act on it.
+    fn takes_rej(&self, rej: &Mad<'_>) -> bool {
+        let matches = if rej.rej_gives_up() {
+            self.has_peer(rej.local_id())
+                && self.state() != State::ReqSent
+                && (self.peer_guid == UNKNOWN || self.peer_guid == rej.rej_ca_guid())
+        } else if rej.about() == About::Req {
+            // It comes from anyone, as long as ib_cm knows no peer.
+            self.has_peer(0)
+        } else {
+            self.has_peer(rej.local_id())
+        };
+        matches && (self.lap != Lap::Taken || self.state() == State::Closing)
+    }
+
+    /// The function has named its peer, which overrules what arrived.
+    fn confirm_peer(&mut self, id: u32) {
+        if self.peer_cm_id != id {
+            (self.peer_cm_id, self.peer_guid) = (id, UNKNOWN);
+        }
+    }
+
+    /// The function is still at the start of its handshake.
+    fn dispel_doubt(&mut self) {
+        if let Phase::ReqSent { doubt, .. } | Phase::MraSent { doubt, .. } = &mut self.phase {
+            // One resend may have crossed the REP, but not the RTU too.
+            if *doubt == Doubt::MayBeEstablished {
+                *doubt = Doubt::MayHaveRep;
+            }
+        }
+    }
+
+    fn mra_mut(&mut self) -> Option<&mut u8> {
+        match &mut self.phase {
+            Phase::ReqSent { mra, .. }
+            | Phase::MraSent { mra, .. }
+            | Phase::RepRcvd(Replies { mra, .. })
+            | Phase::RepSent(Replies { mra, .. }) => Some(mra),
+            _ => None,
+        }
+    }
+
+    fn replies_mut(&mut self) -> Option<&mut Replies> {
+        match &mut self.phase {
+            Phase::RepRcvd(replies) | Phase::RepSent(replies) => Some(replies),
+            _ => None,
+        }
+    }
+
+    #[cold]
+    fn resend(&mut self, at: Moment) -> News {
+        let mra = self.mra_mut().map_or(0, |mra| *mra);
+        self.wait.resend(self.timing.stretched(mra).window_end(at));
+        News::Resent
+    }
+
+    #[cold]
+    fn resend_rep(&mut self, at: Moment) -> News {
+        let timing = self.timing;
+        if let Some(replies) = self.replies_mut().filter(|it| it.outlook == Outlook::Open) {
+            if timing.replies_ran_out(replies.mra, replies.first.nanos_until(at.now)) {
+                replies.outlook = Outlook::RanOut;
+            }
+        }
+        self.resend(at)
+    }
+
+    #[cold]
+    fn acknowledge(&mut self, mra: &Mad<'_>, at: Moment) {
+        let service = mra.mra_service_timeout();
+        if let Some(longest) = self.mra_mut() {
+            *longest = service.max(*longest);
+        }
+        if let Some(replies) = self
+            .replies_mut()
+            .filter(|it| it.outlook == Outlook::RanOut)
+        {
+            replies.outlook = Outlook::Open;
+        }
+        let mra = self.mra_mut().map_or(service, |mra| *mra);
+        self.wait.extend(self.timing.stretched(mra).window_end(at));
+    }
+
+    fn take_rep(&mut self, rep: &Mad<'_>, at: Moment) {
+        (self.peer_cm_id, self.peer_guid) = (rep.local_id(), rep.rep_ca_guid());
+        self.await_rtu(Phase::RepRcvd(Replies::new(Outlook::Open, at)), at);
+    }
+
+    /// The deadline never moves sooner: an earlier MRA holds while its answer may have been lost.
+    fn await_rtu(&mut self, phase: Phase, at: Moment) {
+        let earlier = self.wait.deadline();
+        (self.phase, self.wait) = (phase, Wait::for_answer(self.timing.window_end(at)));
+        if earlier != Tick::NEVER {
+            self.wait.extend(earlier);
+        }
+    }
+
+    /// ib_cm goes on resending its REQ after it has called a REP stale.
+    #[cold]
+    fn request_again(&mut self, rej: &Mad<'_>, at: Moment) -> News {
+        let mra = self.mra_mut().map_or(0, |mra| *mra);
+        if let Phase::RepRcvd(_) = self.phase {
+            let doubt = Doubt::MayHaveRep;
+            self.phase = Phase::ReqSent { mra, doubt };
+        }
+        self.confirm_peer(0);
+        self.wait.extend(self.timing.stretched(mra).window_end(at));
+        self.rejection(End::Function, rej)
+    }
+
+    pub(crate) fn establish(&mut self, now: Instant) -> News {
+        let since = Stamp::at(now);
+        (self.phase, self.wait) = (Phase::Established { since }, Wait::FOR_EVER);
+        News::Established
+    }
+
+    fn rejection(&self, by: End, rej: &Mad<'_>) -> News {
+        let (reason, resends) = (rej.rej_reason(), self.wait.resends);
+        News::Rejected {
+            by,
+            reason,
+            resends,
+        }
+    }
+
+    #[cold]
+    fn reject(&mut self, by: End, rej: &Mad<'_>, at: Moment) -> News {
+        let is_stale = rej.rej_reason() == REASON_STALE_CONNECTION;
+        let news = match self.state() {
+            State::Closing => News::None,
+            _ => self.rejection(by, rej),
+        };
+        self.phase = match (self.phase, by) {
+            // It is about an earlier REP than the one that the RTU accepted.
+            (Phase::Established { .. }, _) if rej.rej_calls_rep_stale() => return News::None,
+            (Phase::Disconnected, _) | (Phase::Rejected, End::Peer) => return News::None,
+            (Phase::Disconnecting { .. }, _) => self.phase,
+            (_, End::Function) => Phase::Rejected,
+            (Phase::PeerRejected { as_stale: false }, _)
+            | (
+                Phase::RepSent(Replies {
+                    outlook: Outlook::Abandoned,
+                    ..
+                }),
+                _,
+            ) => Phase::PeerRejected { as_stale: false },
+            _ => Phase::PeerRejected { as_stale: is_stale },
+        };
+        self.wait = Wait::until(self.timing.hold_end(at));
+        news
+    }
+
+    fn disconnect(&mut self, by: End, at: Moment) -> News {
+        let end = self.timing.window_end(at);
+        match self.phase {
+            Phase::Disconnected => {}
+            Phase::Disconnecting { by: first } if first == by => return self.resend(at),
+            Phase::Disconnecting { .. } => self.wait.extend(end),
+            _ => (self.phase, self.wait) = (Phase::Disconnecting { by }, Wait::for_answer(end)),
+        }
+        News::None
+    }
+
+    fn finish(&mut self, at: Moment) {
+        if self.phase != Phase::Disconnected {
+            (self.phase, self.wait) = (Phase::Disconnected, Wait::until(self.timing.hold_end(at)));
+        }
+    }
+
+    /// An inherited connection with no deadline may be established, so nothing here sets one.
+    #[cold]
+    fn follow_inherited(&mut self, message: Message, mad: &Mad<'_>, at: Moment) {
+        match message {
+            Message::Rtu => self.wait = Wait::FOR_EVER,
+            Message::Mra => {
+                // There is no telling which message it is about, so it holds for all.
+                self.timing = self.timing.stretched(mad.mra_service_timeout());
+                self.wait.extend(self.timing.window_end(at));
+            }
+            Message::Req | Message::Rep | Message::SidrReq => {
+                self.wait.extend(self.timing.window_end(at));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Outlook {
+    fn abandoned_if(is_abandoned: bool) -> Self {
+        match is_abandoned {
+            true => Self::Abandoned,
+            false => Self::Open,
+        }
+    }
+}
+
+impl Replies {
+    pub(crate) fn new(outlook: Outlook, at: Moment) -> Self {
+        let (first, mra) = (Stamp::at(at.now), 0);
+        Self {
+            first,
+            mra,
+            outlook,
+        }
+    }
+
+    /// REPs that merely stopped are no failure, since data may have arrived in place of the RTU.
+    fn unanswered(self) -> Option<Unanswered> {
+        match (self.outlook, self.mra) {
+            (Outlook::RanOut, _) => Some(Unanswered::Rep),
+            (Outlook::Open, 1..) => Some(Unanswered::Mra),
+            _ => None,
+        }
+    }
+}

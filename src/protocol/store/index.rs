@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The buckets of a table's two hash indexes, and the hash.
+//!
+//! The buckets grow and shrink by linear hashing, a page at a time, so nothing ever rehashes more
+//! than one page's chains.
+
+use super::{
+    memory::{doubled, enlarge, Memory, Shortage},
+    slab::Handle,
+};
+
+/// The buckets of each index in one page.
+pub(super) const BUCKETS: usize = 512;
+
+/// Ends a chain. No slab has such a slot.
+pub(super) const END: Handle = Handle(u32::MAX);
+
+/// The start of a chain in each index.
+pub(super) type Chains = [Handle; 2];
+pub(super) type Page<M> = <M as Memory>::Block<Chains, BUCKETS>;
+
+/// What finds a value. Words that a key does not need are 0, and cost nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(pub u32, pub u32, pub u32, pub u32);
+
+/// The random secret of a table's hash.
+#[derive(Clone, Copy, Debug)]
+pub struct HashKey(pub [u64; 5]);
+
+impl HashKey {
+    /// Vector multiply-shift, which is strongly universal (Dietzfelbinger, 1996): whatever two keys
+    /// an attacker picks without the secret, they share a bucket no more often than by chance.
+    /// No hash leaves the table, and neither does the order of its buckets.
+    pub(super) fn hash(&self, key: Key) -> u32 {
+        let [a, b, c, d, offset] = self.0;
+        let terms = [(a, key.0), (b, key.1), (c, key.2), (d, key.3)];
+        let sum = terms.iter().fold(offset, |sum, &(factor, word)| {
+            sum.wrapping_add(factor.wrapping_mul(word.into()))
+        });
+        // An unlucky secret would bunch evenly spaced keys. This permutation scatters them, and
+        // as a permutation it keeps the guarantee.
+        let hash = (sum >> 32) as u32;
+        (hash ^ (hash >> 16)).wrapping_mul(0x9e37_79b1).swap_bytes()
+    }
+}
+
+pub(super) struct Index<M: Memory> {
+    pages: M::Slice<Option<Page<M>>>,
+    buckets: usize,
+    /// The hash bits that the buckets would use if there were a power of two of them.
+    mask: usize,
+}
+
+impl<M: Memory> Index<M> {
+    pub(super) fn new() -> Self {
+        Self {
+            pages: Default::default(),
+            buckets: 0,
+            mask: 0,
+        }
+    }
+
+    fn bucket_of(&self, hash: u32) -> usize {
+        match hash as usize & self.mask {
+            bucket if bucket < self.buckets => bucket,
+            not_yet_split => not_yet_split & (self.mask >> 1),
+        }
+    }
+
+    pub(super) fn chains(&self, hash: u32) -> Option<&Chains> {
+        let bucket = self.bucket_of(hash);
+        let page = self.pages.get(bucket / BUCKETS)?.as_ref()?;
+        page.get(bucket % BUCKETS)
+    }
+
+    pub(super) fn chains_mut(&mut self, hash: u32) -> Option<&mut Chains> {
+        let bucket = self.bucket_of(hash);
+        self.page_mut(bucket / BUCKETS)?.get_mut(bucket % BUCKETS)
+    }
+
+    fn page_mut(&mut self, number: usize) -> Option<&mut Page<M>> {
+        self.pages.get_mut(number)?.as_mut()
+    }
+
+    /// What it lacks to hold more than `len` values.
+    pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
+        (len >= self.buckets).then(|| match self.pages.get(self.buckets / BUCKETS) {
+            Some(_) => Shortage::Page,
+            None => Shortage::Pages(doubled(self.pages.len())),
+        })
+    }
+
+    pub(super) fn add_directory(&mut self, pages: M::Slice<Option<Page<M>>>) {
+        enlarge(&mut self.pages, pages);
+    }
+
+    fn resize(&mut self, buckets: usize) {
+        self.buckets = buckets;
+        self.mask = usize::MAX.wrapping_shr(buckets.saturating_sub(1).leading_zeros());
+    }
+
+    /// The page that shares its hashes with the last one, but for one bit, and that last one.
+    fn buddies(&mut self) -> Option<(&mut Page<M>, &mut Page<M>)> {
+        let last = (self.buckets / BUCKETS).checked_sub(1)?;
+        let (below, above) = self.pages.split_at_mut_checked(last)?;
+        let buddy = below.get_mut(last & ((self.mask >> 1) / BUCKETS))?;
+        Some((buddy.as_mut()?, above.first_mut()?.as_mut()?))
+    }
+
+    /// Adds a page. `split` gets each pair of buckets that now share one's values, the old one
+    /// first, and the hash bit that tells them apart.
+    pub(super) fn grow(
+        &mut self,
+        page: Page<M>,
+        mut split: impl FnMut(&mut Chains, &mut Chains, u32),
+    ) {
+        let Some(place) = self.pages.get_mut(self.buckets / BUCKETS) else {
+            return;
+        };
+        *place = Some(page);
+        self.resize(self.buckets.saturating_add(BUCKETS));
+        let bit = (self.mask ^ (self.mask >> 1)) as u32;
+        if let Some((old, new)) = self.buddies() {
+            for (old, new) in old.iter_mut().zip(new.iter_mut()) {
+                split(old, new, bit);
+            }
+        }
+    }
+
+    /// Whether `len` values need an eighth of the buckets at most. The last page always stays.
+    pub(super) fn is_sparse(&self, len: usize) -> bool {
+        len < self.buckets / 8 && self.buckets > BUCKETS
+    }
+
+    /// Releases a page. `merge` gets each bucket that stays, with the one that it takes over.
+    pub(super) fn shrink(&mut self, mut merge: impl FnMut(&mut Chains, Chains)) {
+        let Some((kept, released)) = self.buddies() else {
+            return;
+        };
+        for (kept, &released) in kept.iter_mut().zip(released.iter()) {
+            merge(kept, released);
+        }
+        self.resize(self.buckets.saturating_sub(BUCKETS));
+        if let Some(place) = self.pages.get_mut(self.buckets / BUCKETS) {
+            *place = None;
+        }
+    }
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! How a table gets memory without allocating under its owner's lock.
+
+use core::ops::DerefMut;
+
+/// A fallible allocator.
+pub trait Memory {
+    /// An owned array.
+    type Block<T, const N: usize>: DerefMut<Target = [T; N]>;
+
+    /// An owned slice. The default is empty, and holds no memory.
+    type Slice<T>: DerefMut<Target = [T]> + Default;
+
+    /// Allocates an array whose element `i` is `element(i)`.
+    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Self::Block<T, N>>;
+
+    /// Allocates a slice of `len` default values.
+    fn slice<T: Default>(len: usize) -> Option<Self::Slice<T>>;
+}
+
+/// What a table lacks for one more value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortage {
+    /// A chunk of slots.
+    Chunk,
+    /// A directory for this many chunks.
+    Chunks(usize),
+    /// A page of buckets.
+    Page,
+    /// A directory for this many pages.
+    Pages(usize),
+}
+
+/// The length of the directory that follows a full one.
+pub(super) fn doubled(len: usize) -> usize {
+    len.saturating_mul(2).max(16)
+}
+
+/// Moves a directory into a new one, unless it has outgrown that meanwhile.
+pub(super) fn enlarge<T, S: DerefMut<Target = [T]>>(directory: &mut S, mut larger: S) {
+    if larger.len() > directory.len() {
+        for (old, new) in directory.iter_mut().zip(larger.iter_mut()) {
+            core::mem::swap(old, new);
+        }
+        *directory = larger;
+    }
+}

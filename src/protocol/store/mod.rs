@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A table of values, each with two keys, a place in a queue and a time when it is due.
+//!
+//! It knows nothing of what it holds. No call does work in proportion to the table's size, but for
+//! moving a directory that has doubled, and memory goes back as the table empties.
+
+mod index;
+mod memory;
+mod rings;
+mod slab;
+mod table;
+mod wheel;
+
+pub use index::{HashKey, Key};
+pub use memory::{Memory, Shortage};
+pub use slab::{Handle, SLOTS};
+pub use table::{Keyed, Table, FIRST, SECOND};
+pub use wheel::Tick;
