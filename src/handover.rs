@@ -1,109 +1,160 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Moving a device's mappings between the C code and the module, with its handlers locked out.
+//! Moves a device's mappings between the C code's tables and the map.
 
-use kernel::{prelude::*, task::might_sleep};
+use kernel::prelude::*;
 
 use crate::{
-    device::Served,
-    glue::{LegacyRecord, Master},
-    host::IdMap,
-    protocol::{EntryView, Function, Legacy, Mad, Message, Shortage},
+    glue::{self, ClosedGate, LegacyRecord, Master, Table},
+    protocol::{self, EntryView, Function, Legacy, Mad, Message},
+    served::Served,
 };
 
-/// The records copied each time that one of the C code's spinlocks is held.
-const BATCH: usize = 32;
+/// The records that are copied, or freed, each time that one of the C code's spinlocks is held.
+const COPY_BATCH: usize = 32;
+const FREE_BATCH: usize = 256;
+
+/// The records that are moved between two checks that memory is still free.
+const RECORDS_PER_CHECK: u64 = 512;
 
 /// The C code cannot find ids from 2^31 up, so its counter is left well below.
 const HIGHEST_NEXT_ID: u32 = 1 << 30;
 
-/// Copies the C code's entries and records, changing none, and returns how many entries.
-pub(crate) fn copy_legacy_tables(served: &mut Served) -> Result<u32> {
-    let Served { host, map, .. } = served;
-    let master = host.master;
-    copy(
-        map,
-        master,
-        Master::legacy_entries,
-        |map, function, entry| {
-            let legacy = match (entry.timer_runs, entry.awaits_rtu) {
-                (false, _) => Legacy::Established,
-                (true, true) => Legacy::Handshake,
-                (true, false) => Legacy::Closing,
-            };
-            map.inherit(host, function, entry.sl_cm_id, entry.id, legacy)
-        },
-    )?;
-    copy(
-        map,
-        master,
-        Master::legacy_requests,
-        |map, function, request| map.inherit_request(host, function, request.id),
-    )?;
-    Ok(map.stats().entries)
+/// How many more records a hand-over may allocate memory for.
+struct Allowance {
+    limit: u64,
+    used: u64,
 }
 
-fn copy(
-    map: &mut IdMap,
-    master: Master,
-    read: fn(Master, usize, &mut [LegacyRecord]) -> usize,
-    mut add: impl FnMut(&mut IdMap, Function, &LegacyRecord) -> Result<(), Shortage>,
+impl Allowance {
+    fn new(limit: u64) -> Self {
+        Self { limit, used: 0 }
+    }
+
+    /// Other tasks may take the memory that was reclaimed for the hand-over, which ends it too.
+    fn take_one(&mut self) -> bool {
+        self.used += 1;
+        let is_due = self.used % RECORDS_PER_CHECK == 0 && self.used <= self.limit;
+        if is_due && !glue::memory::is_any_free() {
+            self.limit = 0;
+        }
+        self.used <= self.limit
+    }
+}
+
+/// Visits the records of one of the C code's tables, holding none of its locks during `visit`.
+pub(crate) fn for_each_legacy(
+    master: &Master<'_>,
+    table: Table,
+    mut visit: impl FnMut(&LegacyRecord) -> Result,
 ) -> Result {
-    let mut batch = [LegacyRecord::default(); BATCH];
+    let mut buffer = [LegacyRecord::default(); COPY_BATCH];
     let mut from = 0;
-    loop {
-        let count = read(master, from, &mut batch);
-        for record in batch.iter().take(count) {
-            from = record.id as usize + 1;
+    while let batch @ [.., last] = master.read(table, from, &mut buffer) {
+        from = u64::from(last.id) + 1;
+        batch.iter().try_for_each(&mut visit)?;
+        glue::yield_cpu();
+    }
+    Ok(())
+}
+
+/// Copies the C code's entries and request records, changing none, and returns how many entries.
+pub(crate) fn copy_in(
+    master: &Master<'_>,
+    gate: &ClosedGate<'_>,
+    served: &mut Served,
+) -> Result<u32> {
+    let mut map = (&mut served.map, &mut served.host);
+    let mut allowance = Allowance::new(u64::MAX);
+    for table in [Table::Entries, Table::Requests] {
+        for_each_legacy(master, table, |record| {
             let Some(function) = Function::new(record.slave) else {
-                continue;
+                return Ok(());
             };
-            while let Err(shortage) = add(map, function, record) {
-                map.supply(shortage.allocate().ok_or(ENOMEM)?);
+            if !allowance.take_one() {
+                return Err(ENOMEM);
             }
-        }
-        if count < BATCH {
-            return Ok(());
-        }
-        might_sleep();
+            let inherited = match table {
+                Table::Entries => protocol::inherit(
+                    &mut map,
+                    function,
+                    record.sl_cm_id,
+                    record.id,
+                    legacy(record),
+                ),
+                Table::Requests => protocol::inherit_request(&mut map, function, record.id),
+            };
+            inherited.map_err(|_| ENOMEM)
+        })?;
+    }
+    served.legacy_next_id = master.swap_next_id(gate, 0);
+    Ok(served.map.stats().get(protocol::Figure::Total) as u32)
+}
+
+fn legacy(entry: &LegacyRecord) -> Legacy {
+    match (entry.timer_runs, entry.awaits_rtu) {
+        (false, _) => Legacy::Established,
+        (true, true) => Legacy::Handshake,
+        (true, false) => Legacy::Closing,
     }
 }
 
-/// Gives everything back through the C code's own handlers, so that none of its private structures
-/// is written. Returns how many entries it took, and how many it did not.
-pub(crate) fn refill_legacy_tables(served: &Served) -> (u32, u32) {
-    let (master, map) = (served.host.master, &served.map);
-    let (mut returned, mut lost) = (0, 0);
-    for page in (0..).map_while(|page| map.entry_page(page)) {
-        for entry in page {
-            if return_entry(master, &entry) {
-                returned += 1;
-            } else {
-                lost += 1;
-            }
-        }
-        might_sleep();
+/// Frees what the C code still holds once the module serves. No MAD of this device waits for it.
+pub(crate) fn empty_legacy_tables(master: &Master<'_>) {
+    while master.free_some(&master.close_gate(), FREE_BATCH) {
+        glue::yield_cpu();
     }
-    master.swap_next_id((served.legacy_next_id % HIGHEST_NEXT_ID).max(1));
+}
 
-    for page in (0..).map_while(|page| map.request_page(page)) {
-        for (function, peer_cm_id) in page {
-            if let Some((port, guid)) = master.port_of(function) {
-                master.legacy_demux(port, &mut Mad::made_up(Message::Req, peer_cm_id, guid));
+/// Gives up to `most` records back, and returns how many entries the C code took and how many it
+/// did not. They go through its own handlers, as made-up MADs, so that it builds its own tables.
+pub(crate) fn copy_out(
+    master: &Master<'_>,
+    gate: &ClosedGate<'_>,
+    served: &Served,
+    most: u64,
+) -> (u32, u32) {
+    let mut allowance = Allowance::new(most);
+    let (mut returned, mut lost) = (0, 0);
+    // If not all fit, the connections that are closing anyway are the ones to lose.
+    for closing in [false, true] {
+        for page in (0..).map_while(|page| served.map.entry_page(page)) {
+            for entry in page.filter(|entry| (entry.legacy() == Legacy::Closing) == closing) {
+                if allowance.take_one() && return_entry(master, gate, &entry) {
+                    returned += 1;
+                } else {
+                    lost += 1;
+                }
+            }
+            glue::yield_cpu();
+        }
+    }
+    master.swap_next_id(gate, (served.legacy_next_id % HIGHEST_NEXT_ID).max(1));
+
+    for page in (0..).map_while(|page| served.map.request_page(page)) {
+        for (function, peer_cm_id) in page.take_while(|_| allowance.take_one()) {
+            let mut guids =
+                (master.ports()).map(|port| (port, served.host.guids.of(port, function)));
+            if let Some((port, guid)) = guids.find(|&(_, guid)| guid != 0) {
+                master.demux(
+                    gate,
+                    port,
+                    &mut Mad::made_up(Message::Req, peer_cm_id, guid),
+                );
             }
         }
-        might_sleep();
+        glue::yield_cpu();
     }
     (returned, lost)
 }
 
-fn return_entry(master: Master, entry: &EntryView) -> bool {
+fn return_entry(master: &Master<'_>, gate: &ClosedGate<'_>, entry: &EntryView) -> bool {
     let send = |message| {
         let mut mad = Mad::made_up(message, entry.sl_cm_id, 0);
-        master.legacy_multiplex(entry.function, &mut mad)
+        master.multiplex(gate, entry.function, &mut mad)
             && Mad::new(&mut mad).local_id() == entry.pv_cm_id
     };
-    master.swap_next_id(entry.pv_cm_id);
+    master.swap_next_id(gate, entry.pv_cm_id);
     send(Message::Req)
         && match entry.legacy() {
             Legacy::Handshake => true,

@@ -7,7 +7,7 @@ use core::cell::Cell;
 use kernel::{alloc::flags::__GFP_NOWARN, prelude::*};
 
 use crate::{
-    glue::{self, Master},
+    glue::{self, Guids},
     protocol::{self, EntryView, Event, Function, Host, Instant, Memory, Span},
     report, settings,
 };
@@ -39,68 +39,52 @@ const HINTS: usize = 1024;
 
 /// The surroundings of a device's map.
 pub(crate) struct KernelHost {
-    pub(crate) master: Master,
-    /// Where the inbound MAD in hand arrived.
-    pub(crate) port: i32,
-    /// Whether an allocation for the MAD in hand has failed.
-    pub(crate) out_of_memory: bool,
-    /// Who last owned a GUID with this hash, which saves searching the driver's table.
+    pub(crate) guids: Guids,
+    /// Who last owned a GUID with each hash. A hint is checked against the driver's table, so a
+    /// wrong one only costs a search of that table.
     hints: KVBox<[Cell<Function>; HINTS]>,
 }
 
 impl KernelHost {
-    pub(crate) fn new(master: Master) -> Option<Self> {
-        Some(Self {
-            master,
-            port: 0,
-            out_of_memory: false,
-            hints: KernelMemory::block(|_| Cell::new(Function::PHYSICAL))?,
-        })
+    pub(crate) fn new(guids: Guids) -> Option<Self> {
+        let hints = KernelMemory::block(|_| Cell::new(Function::PHYSICAL))?;
+        Some(Self { guids, hints })
     }
 
     #[cold]
-    fn search(&self, guid: u64) -> Option<Function> {
-        Function::all().find(|&function| self.master.guid(self.port, function) == guid)
+    fn search(&self, port: u8, guid: u64) -> Option<Function> {
+        Function::all().find(|&function| self.guids.of(port, function) == guid)
     }
 }
 
 impl Host for KernelHost {
-    #[inline(always)]
     fn now(&self) -> Instant {
         glue::now()
     }
 
-    #[inline(always)]
     fn quota(&self) -> u32 {
         settings::quota()
     }
 
-    #[inline(always)]
     fn min_hold(&self) -> Span {
         settings::min_hold()
     }
 
-    #[inline(always)]
-    fn function_of(&self, guid: u64) -> Option<Function> {
+    fn function_of(&self, port: u8, guid: u64) -> Option<Function> {
+        // Fibonacci hashing, as in the kernel's hash_64().
         let hash = guid.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINTS.ilog2());
-        let hint = &self.hints[hash as usize];
-        if self.master.guid(self.port, hint.get()) != guid {
-            hint.set(self.search(guid)?);
+        let hint = self.hints.get(hash as usize)?;
+        if self.guids.of(port, hint.get()) != guid {
+            hint.set(self.search(port, guid)?);
         }
         Some(hint.get())
     }
 
-    #[inline(always)]
-    fn out_of_memory(&self) -> bool {
-        self.out_of_memory
-    }
-
-    #[inline(always)]
     fn is_watching(&self) -> bool {
         settings::is_watched()
     }
 
     fn observe(&mut self, event: Event, entry: &EntryView) {
-        report::entry_event(self.master.device, event, entry);
+        report::entry_event(self.guids.device(), event, entry);
     }
 }

@@ -5,92 +5,122 @@
 use kernel::prelude::*;
 
 use crate::{
-    glue::{self, IbDevice, MadTrace},
-    protocol::{DropReason, EntryView, Event, Function, Mad, Message},
+    glue::{self, trace, IbDevice},
+    protocol::{DropReason, EntryView, Event, Mad, Message, Verdict},
     settings,
 };
 
-/// A MAD as it was before the map saw it.
-pub(crate) struct Arrival {
-    trace: MadTrace,
-    message: Option<Message>,
+/// In the tracepoints, a function that is not known.
+const NO_FUNCTION: i32 = -1;
+
+/// A MAD's two ids, which the map may change.
+#[derive(Clone, Copy)]
+pub(crate) struct Ids {
+    pub(crate) local: u32,
+    pub(crate) remote: u32,
 }
 
-impl Arrival {
-    /// `sender` is the slave that an outbound MAD is from.
-    pub(crate) fn of(mad: &Mad<'_>, sender: Option<i32>) -> Self {
+impl Ids {
+    pub(crate) fn of(mad: &Mad<'_>) -> Self {
         Self {
-            trace: MadTrace {
-                function: sender.unwrap_or(-1),
-                local_id: mad.local_id(),
-                remote_id: mad.remote_id(),
-                attribute: mad.attribute(),
-                outbound: sender.is_some(),
-            },
-            message: mad.message(),
+            local: mad.local_id(),
+            remote: mad.remote_id(),
+        }
+    }
+}
+
+/// One MAD's way through a handler.
+#[derive(Clone, Copy)]
+pub(crate) struct Passage {
+    pub(crate) outbound: bool,
+    pub(crate) port: u8,
+    pub(crate) function: i32,
+    pub(crate) came_with: Ids,
+}
+
+impl Passage {
+    pub(crate) fn outbound(port: u8, slave: i32, came_with: Ids) -> Self {
+        Self {
+            outbound: true,
+            port,
+            function: slave,
+            came_with,
         }
     }
 
-    fn name(&self) -> &'static str {
-        self.message.map_or("MAD", Message::name)
+    pub(crate) fn inbound(port: u8, came_with: Ids) -> Self {
+        Self {
+            outbound: false,
+            port,
+            function: NO_FUNCTION,
+            came_with,
+        }
     }
 
-    pub(crate) fn passed(&self, device: IbDevice, function: Option<Function>, mad: &Mad<'_>) {
-        let after = MadTrace {
-            function: function.map_or(-1, |function| function.number().into()),
-            local_id: mad.local_id(),
-            remote_id: mad.remote_id(),
-            ..self.trace
-        };
-        device.trace_translate(&self.trace, &after, self.name());
+    /// Reports the verdict, and returns the status that tells it to the driver.
+    pub(crate) fn end(self, device: &IbDevice, mad: &Mad<'_>, verdict: Verdict) -> i32 {
+        match verdict {
+            Verdict::Pass(owner) => {
+                if settings::is_watched() {
+                    let function = owner.map_or(NO_FUNCTION, |owner| owner.number().into());
+                    trace::translate(device, &Self { function, ..self }, mad);
+                }
+                0
+            }
+            Verdict::Drop(reason) => {
+                self.dropped(device, mad, reason);
+                reason.errno(self.outbound)
+            }
+        }
     }
 
-    pub(crate) fn dropped(&self, device: IbDevice, reason: DropReason) {
-        let (mad, name, reason) = (&self.trace, self.name(), reason.name());
-        device.trace_drop(mad, name, reason);
+    #[cold]
+    fn dropped(self, device: &IbDevice, mad: &Mad<'_>, reason: DropReason) {
+        trace::drop(device, &self, mad, reason.name());
         if !glue::may_log() {
             return;
         }
-        let (device, local, remote) = (device.name(), mad.local_id, mad.remote_id);
-        if mad.outbound {
+        let (device, message) = (device.name(), mad.message().map_or("MAD", Message::name));
+        let Ids { local, remote } = self.came_with;
+        if self.outbound {
             pr_info!(
                 "{}: dropped outbound {} (function {}, local {:#010x}, remote {:#010x}): {}\n",
-                device,
-                name,
-                mad.function,
+                device.as_str(),
+                message,
+                self.function,
                 local,
                 remote,
-                reason
+                reason.name()
             );
         } else {
             pr_info!(
                 "{}: dropped inbound {} (local {:#010x}, remote {:#010x}): {}\n",
-                device,
-                name,
+                device.as_str(),
+                message,
                 local,
                 remote,
-                reason
+                reason.name()
             );
         }
     }
 }
 
-pub(crate) fn entry_event(device: IbDevice, event: Event, entry: &EntryView) {
+pub(crate) fn entry_event(device: &IbDevice, event: Event, entry: &EntryView) {
     let (verb, detail) = match event {
-        Event::Left(state) => return device.trace_state(entry, state.name()),
+        Event::Left(state) => return trace::state(device, entry, state.name()),
         Event::Made => {
-            device.trace_state(entry, "none");
+            trace::state(device, entry, "none");
             ("made", entry.state.name())
         }
         Event::Freed(reason) => {
-            device.trace_free(entry, reason.name());
+            trace::free(device, entry, reason.name());
             ("freed", reason.name())
         }
     };
     if settings::debug() {
         pr_info!(
             "{}: function {}: {} {:#010x} -> {:#010x} ({})\n",
-            device.name(),
+            device.name().as_str(),
             entry.function.number(),
             verb,
             entry.sl_cm_id,

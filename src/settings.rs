@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The module's parameters, and whether anyone is watching.
-//!
-//! These are `core`'s atomics, as are the others on the handlers' path: the kernel crate's cost a
-//! call for each load, and C never touches them.
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel::prelude::*;
 
-use crate::protocol::{Span, LONGEST_HOLD_SECS};
-
-const LARGEST_QUOTA: u32 = 1 << 24;
+use crate::protocol::{Span, LONGEST_HOLD_SECS, MOST_QUOTA};
 
 /// The bits of [`WATCHERS`]: the `debug` parameter, and above it a count of enabled tracepoints.
 const DEBUG: u32 = 1;
@@ -21,17 +16,15 @@ static QUOTA: AtomicU32 = AtomicU32::new(65_536);
 static MIN_HOLD: AtomicU32 = AtomicU32::new(Span::from_secs(30).0);
 static WATCHERS: AtomicU32 = AtomicU32::new(0);
 
-#[inline(always)]
 pub(crate) fn quota() -> u32 {
     QUOTA.load(Relaxed)
 }
 
-#[inline(always)]
 pub(crate) fn min_hold() -> Span {
     Span(MIN_HOLD.load(Relaxed))
 }
 
-#[inline(always)]
+/// Whether `debug` or any tracepoint is on.
 pub(crate) fn is_watched() -> bool {
     WATCHERS.load(Relaxed) != 0
 }
@@ -53,28 +46,35 @@ fn at_most(limit: u32, value: u32) -> Result<u32> {
 }
 
 pub(crate) fn valid_quota(value: u32) -> Result<u32> {
-    at_most(LARGEST_QUOTA, value)
+    at_most(MOST_QUOTA, value)
 }
 
-pub(crate) fn set(name: &[u8], value: u32) -> Result {
-    match name {
-        b"quota" => QUOTA.store(valid_quota(value)?, Relaxed),
-        b"min_hold" => {
-            let hold = Span::from_secs(at_most(LONGEST_HOLD_SECS, value)?);
-            MIN_HOLD.store(hold.0, Relaxed);
+#[derive(Clone, Copy)]
+pub(crate) enum Parameter {
+    Quota,
+    MinHold,
+    Debug,
+}
+
+impl Parameter {
+    pub(crate) fn set(self, value: u32) -> Result {
+        match self {
+            Self::Quota => QUOTA.store(valid_quota(value)?, Relaxed),
+            Self::MinHold => {
+                let hold = Span::from_secs(at_most(LONGEST_HOLD_SECS, value)?);
+                MIN_HOLD.store(hold.0, Relaxed);
+            }
+            Self::Debug if value != 0 => _ = WATCHERS.fetch_or(DEBUG, Relaxed),
+            Self::Debug => _ = WATCHERS.fetch_and(!DEBUG, Relaxed),
         }
-        b"debug" if value != 0 => _ = WATCHERS.fetch_or(DEBUG, Relaxed),
-        b"debug" => _ = WATCHERS.fetch_and(!DEBUG, Relaxed),
-        _ => return Err(ENOENT),
+        Ok(())
     }
-    Ok(())
-}
 
-pub(crate) fn get(name: &[u8]) -> u32 {
-    match name {
-        b"quota" => quota(),
-        b"min_hold" => min_hold().secs(),
-        b"debug" => debug().into(),
-        _ => 0,
+    pub(crate) fn get(self) -> u32 {
+        match self {
+            Self::Quota => quota(),
+            Self::MinHold => min_hold().secs(),
+            Self::Debug => debug().into(),
+        }
     }
 }

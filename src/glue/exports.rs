@@ -1,225 +1,315 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The Rust half of `shim/shim.h`: every way that the kernel calls into the module.
+//! Every way that the kernel calls into the module: the last part of `shim/shim.h`.
 //!
-//! The shim calls these only with a device that is alive, with pointers that are valid for the
-//! call and, the parameters and tracing apart, while [`Hooks`] exists.
+//! Only the shim may call these. It promises that each pointer is valid for the call, that what a
+//! pointer to mutable data points to is the callee's alone, that a device is one of `mlx4_ib`, and
+//! that a context is the one which its directory was made with.
 
 use core::{
-    ptr,
-    sync::atomic::{AtomicPtr, Ordering},
+    slice,
+    sync::atomic::{compiler_fence, Ordering},
 };
 
 use kernel::{
-    bindings,
-    error::to_result,
-    ffi::{c_char, c_int},
+    ffi::{c_char, c_int, c_void},
     prelude::*,
-    seq_file::SeqFile,
 };
 
 use super::{
-    shim::{self, Device},
-    IbDevice, MadBytes, Original, Patched,
+    bindings::{self, cm_pv_fate, cm_pv_listing, cm_pv_parameter, ib_device, ib_mad},
+    call::MadBytes,
+    hooks::shared,
+    IbDevice, Inbound, Outbound, SeqFile,
 };
 use crate::{
-    handlers::{handle, Inbound, Outbound},
-    inspect,
-    protocol::Function,
-    registry::Registry,
-    settings,
+    delivery,
+    device::Device,
+    files::{File, Place},
+    handlers,
+    listing::{self, Listing},
+    protocol::{Function, Loss, Mad},
+    saved,
+    settings::{self, Parameter},
 };
 
-static REGISTRY: AtomicPtr<Registry> = AtomicPtr::new(ptr::null_mut());
+/// Defines functions for C, and fails the build unless `shim.h` declares each with its signature.
+macro_rules! exports {
+    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
+        /// # Safety
+        ///
+        /// The caller must keep the promises at the top of this file.
+        #[no_mangle]
+        unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
 
-/// Connects the registry to the kernel, for as long as it lives. The module has one.
-pub(crate) struct Hooks {
-    _registry: Pin<KBox<Registry>>,
-}
-
-impl Hooks {
-    /// Nothing may fail after this: livepatch pins the module until its patch is disabled, which
-    /// is what lets the result be dropped.
-    pub(crate) fn install(registry: Pin<KBox<Registry>>) -> Result<Self> {
-        // Registering orders this store before any call.
-        REGISTRY.store(ptr::from_ref(&*registry).cast_mut(), Ordering::Relaxed);
-        // SAFETY: The registry is there for the calls that this starts.
-        to_result(unsafe { shim::cm_pv_client_register() })?;
-        // SAFETY: Likewise.
-        unsafe { shim::cm_pv_debugfs_add() };
-        let hooks = Self {
-            _registry: registry,
-        };
-        // SAFETY: Likewise, and every device is known before the patch can call about it.
-        to_result(unsafe { shim::cm_pv_patch_enable() })?;
-        Ok(hooks)
-    }
-}
-
-impl Drop for Hooks {
-    fn drop(&mut self) {
-        // SAFETY: `install` made both. Each waits for its calls, and removing the devices stops
-        // their work and files, so none is left to see the registry go.
-        unsafe {
-            shim::cm_pv_debugfs_remove();
-            shim::cm_pv_client_unregister();
-        }
-    }
-}
-
-#[inline(always)]
-fn registry<'call>() -> &'call Registry {
-    // SAFETY: Only the functions below get here, which the shim calls while `Hooks` owns it.
-    unsafe { &*REGISTRY.load(Ordering::Relaxed) }
+        const _: unsafe extern "C" fn($($type),*) $(-> $result)? = bindings::$name;
+    )*};
 }
 
 fn errno(result: Result) -> c_int {
     result.map_or_else(Error::to_errno, |()| 0)
 }
 
-#[no_mangle]
-extern "C" fn cm_pv_on_multiplex(
-    device: Device,
-    port: c_int,
-    slave: c_int,
-    mad: &mut MadBytes,
-) -> c_int {
-    handle(registry, Original(device), Outbound { port, slave }, mad)
+fn length_or_errno(result: Result<usize>) -> c_int {
+    result.map_or_else(Error::to_errno, |length| length as c_int)
 }
 
-#[no_mangle]
-extern "C" fn cm_pv_on_demux(
-    device: Device,
-    port: c_int,
-    slave: Option<&mut c_int>,
-    mad: &mut MadBytes,
-) -> c_int {
-    handle(registry, Original(device), Inbound { port, slave }, mad)
+/// Livepatch looks for a hook itself on each stack before it lets the module go. This keeps the
+/// hook's last step from becoming a tail call.
+fn stay_on_stack(status: c_int) -> c_int {
+    compiler_fence(Ordering::SeqCst);
+    status
 }
 
-#[no_mangle]
-extern "C" fn cm_pv_on_init(device: Device) {
-    // SAFETY: This is the argument that the driver meant for it.
-    let original = || unsafe { shim::cm_pv_original_init(device) };
-    registry().init(IbDevice(device), original);
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_clean(device: Device, slave: c_int) {
-    // SAFETY: These are the arguments that the driver meant for it.
-    let original = || unsafe { shim::cm_pv_original_clean(device, slave) };
-    registry().clean(IbDevice(device), slave, original);
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_patched() {
-    registry().attach(Patched(()));
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_unpatching() {
-    registry().detach();
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_device_added(device: Device) -> c_int {
-    errno(registry().add(IbDevice(device)))
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_device_removed(device: Device) {
-    registry().remove(IbDevice(device));
-}
-
-#[no_mangle]
-extern "C" fn cm_pv_on_reset(slot: usize, slave: c_int) {
-    if let (Some(slot), Some(function)) = (registry().slots().get(slot), Function::new(slave)) {
-        slot.note_reset(function);
+impl From<cm_pv_parameter> for Parameter {
+    fn from(parameter: cm_pv_parameter) -> Self {
+        match parameter {
+            cm_pv_parameter::CM_PV_QUOTA => Self::Quota,
+            cm_pv_parameter::CM_PV_MIN_HOLD => Self::MinHold,
+            cm_pv_parameter::CM_PV_DEBUG => Self::Debug,
+        }
     }
 }
 
-#[no_mangle]
-extern "C" fn cm_pv_on_cleanup(slot: usize) {
-    if let Some(slot) = registry().slots().get(slot) {
-        slot.clean_up();
+impl From<cm_pv_listing> for Listing {
+    fn from(listing: cm_pv_listing) -> Self {
+        match listing {
+            cm_pv_listing::CM_PV_ENTRIES => Self::Entries,
+            cm_pv_listing::CM_PV_FAILURES => Self::Failures,
+        }
     }
 }
 
-#[no_mangle]
-extern "C" fn cm_pv_on_tracing(enabled: bool) {
-    settings::count_tracepoint(enabled);
+fn loss(fate: cm_pv_fate) -> Option<Loss> {
+    match fate {
+        cm_pv_fate::CM_PV_SENT => None,
+        cm_pv_fate::CM_PV_RING_FULL => Some(Loss::RingFull),
+        cm_pv_fate::CM_PV_TUNNEL_DOWN => Some(Loss::TunnelDown),
+        cm_pv_fate::CM_PV_WRONG_PKEY => Some(Loss::Pkey),
+        cm_pv_fate::CM_PV_WRONG_VLAN => Some(Loss::Vlan),
+        cm_pv_fate::CM_PV_LOST_OTHERWISE => Some(Loss::Other),
+    }
 }
 
-/// # Safety
-///
-/// `text` must be a C string that outlives the result.
-unsafe fn bytes<'a>(text: *const c_char) -> &'a [u8] {
-    // SAFETY: As the caller promises.
-    unsafe { CStr::from_char_ptr(text) }.to_bytes()
+/// A file's name with a terminator.
+fn c_name(name: &str) -> [c_char; bindings::CM_PV_FILE_NAME_SIZE as usize] {
+    let mut chars = [0; bindings::CM_PV_FILE_NAME_SIZE as usize];
+    let [room @ .., _terminator] = &mut chars;
+    for (char, byte) in room.iter_mut().zip(name.bytes()) {
+        *char = byte;
+    }
+    chars
 }
 
-/// # Safety
-///
-/// `path` must be a C string.
-#[no_mangle]
-unsafe extern "C" fn cm_pv_read_file(
-    device: Device,
-    function: c_int,
-    path: *const c_char,
-    value: *mut u64,
-) -> c_int {
-    // SAFETY: As the caller promises.
-    let path = unsafe { bytes(path) };
-    let read = inspect::read(registry(), IbDevice(device), Function::new(function), path);
-    // SAFETY: The shim's pointers are valid for the call.
-    errno(read.map(|read| unsafe { value.write(read) }))
+// MADs.
+exports! {
+    fn cm_pv_on_multiplex(
+        device: *mut ib_device,
+        port: c_int,
+        slave: c_int,
+        mad: *mut ib_mad,
+    ) -> c_int {
+        // SAFETY: As the shim promises.
+        let (shared, device, mad) =
+            unsafe { (shared(), IbDevice::from_raw(device), &mut *mad.cast()) };
+        // INVARIANT: These are the driver's arguments.
+        let call = Outbound { device, port, slave, mad };
+        stay_on_stack(handlers::multiplex(&shared.registry, call))
+    }
+
+    fn cm_pv_on_demux(
+        device: *mut ib_device,
+        port: c_int,
+        slave: *mut c_int,
+        mad: *mut ib_mad,
+    ) -> c_int {
+        // SAFETY: As the shim promises, except that `slave` may be null.
+        let (shared, device, slave, mad) =
+            unsafe { (shared(), IbDevice::from_raw(device), slave.as_mut(), &mut *mad.cast()) };
+        // INVARIANT: These are the driver's arguments.
+        let call = Inbound { device, port, slave, mad };
+        stay_on_stack(handlers::demux(&shared.registry, call))
+    }
+
+    fn cm_pv_on_roce_delivery(device: *mut ib_device, slave: c_int, mad: *mut ib_mad) -> bool {
+        // SAFETY: As the shim promises.
+        let (shared, device, bytes) =
+            unsafe { (shared(), IbDevice::from_raw(device), &mut *mad.cast::<MadBytes>()) };
+        delivery::may_deliver(&shared.registry, device, slave, mad as usize, &Mad::new(bytes))
+    }
+
+    fn cm_pv_on_fate(
+        device: *mut ib_device,
+        slave: c_int,
+        outbound: bool,
+        mad: *mut ib_mad,
+        fate: cm_pv_fate,
+    ) {
+        // SAFETY: As the shim promises.
+        let (shared, device, mad) =
+            unsafe { (shared(), IbDevice::from_raw(device), Mad::new(&mut *mad.cast())) };
+        if let Some(loss) = loss(fate) {
+            delivery::count_loss(&shared.registry, device, slave, loss, outbound, &mad);
+        }
+    }
 }
 
-/// # Safety
-///
-/// `path` and `text` must be C strings.
-#[no_mangle]
-unsafe extern "C" fn cm_pv_write_file(
-    device: Device,
-    function: c_int,
-    path: *const c_char,
-    text: *const c_char,
-) -> c_int {
-    // SAFETY: As the caller promises.
-    let (path, text) = unsafe { (bytes(path), bytes(text)) };
-    let function = Function::new(function).ok_or(EINVAL);
-    errno(function.and_then(|it| inspect::write(registry(), IbDevice(device), it, path, text)))
+// The lives of devices and of the patch.
+exports! {
+    fn cm_pv_on_device_added(device: *mut ib_device) -> c_int {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(device)) };
+        errno(shared.devices.lock().device_added(&shared.registry, device))
+    }
+
+    fn cm_pv_on_device_removed(device: *mut ib_device) {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(device)) };
+        shared.devices.lock().device_removed(&shared.registry, device);
+    }
+
+    fn cm_pv_on_init(raw: *mut ib_device) {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(raw)) };
+        let mut devices = shared.devices.lock();
+        // SAFETY: This is the call that the driver meant to make.
+        unsafe { bindings::cm_pv_original_init(raw) };
+        devices.init(&shared.registry, device);
+    }
+
+    fn cm_pv_on_clean(raw: *mut ib_device, slave: c_int) {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(raw)) };
+        let mut devices = shared.devices.lock();
+        devices.clean(&shared.registry, device, slave);
+        // SAFETY: This is the call that the driver meant to make.
+        unsafe { bindings::cm_pv_original_clean(raw, slave) };
+    }
+
+    fn cm_pv_on_patched() {
+        // SAFETY: This is a call from the shim.
+        let shared = unsafe { shared() };
+        shared.devices.lock().patched(&shared.registry);
+    }
+
+    fn cm_pv_on_unpatching() {
+        // SAFETY: This is a call from the shim.
+        let shared = unsafe { shared() };
+        shared.devices.lock().unpatching(&shared.registry);
+    }
+
+    fn cm_pv_on_reset(device: *mut ib_device, slave: c_int) {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(device)) };
+        if let (Some(map), Some(function)) = (shared.registry.find(device), Function::new(slave)) {
+            map.slot().note_reset(function);
+        }
+    }
+
+    fn cm_pv_on_cleanup(device: *mut ib_device) {
+        // SAFETY: As the shim promises.
+        let (shared, device) = unsafe { (shared(), IbDevice::from_raw(device)) };
+        shared.registry.with_served(device, |served| served.clean_up());
+    }
 }
 
-/// # Safety
-///
-/// `name` must be a C string.
-#[no_mangle]
-unsafe extern "C" fn cm_pv_set_parameter(name: *const c_char, value: u32) -> c_int {
-    // SAFETY: As the caller promises.
-    errno(settings::set(unsafe { bytes(name) }, value))
-}
+// Parameters and files.
+exports! {
+    fn cm_pv_on_tracing(enabled: bool) {
+        settings::count_tracepoint(enabled);
+    }
 
-/// # Safety
-///
-/// `name` must be a C string.
-#[no_mangle]
-unsafe extern "C" fn cm_pv_get_parameter(name: *const c_char) -> u32 {
-    // SAFETY: As the caller promises.
-    settings::get(unsafe { bytes(name) })
-}
+    fn cm_pv_on_set_parameter(parameter: cm_pv_parameter, value: u32) -> c_int {
+        errno(Parameter::from(parameter).set(value))
+    }
 
-#[no_mangle]
-extern "C" fn cm_pv_seek_page(position: &mut u64) -> bool {
-    let found = inspect::seek_page(registry(), *position);
-    found.map(|found| *position = found).is_some()
-}
+    fn cm_pv_on_get_parameter(parameter: cm_pv_parameter) -> u32 {
+        Parameter::from(parameter).get()
+    }
 
-/// # Safety
-///
-/// `file` must be the caller's alone for the call.
-#[no_mangle]
-unsafe extern "C" fn cm_pv_show_page(file: *mut bindings::seq_file, position: u64) {
-    // SAFETY: As the caller promises.
-    inspect::show_page(registry(), position, unsafe { SeqFile::from_raw(file) });
+    fn cm_pv_on_describe_file(file: usize) -> bindings::cm_pv_file {
+        File::all().nth(file).map_or_else(Default::default, |file| bindings::cm_pv_file {
+            folder: c_name(file.folder()),
+            name: c_name(file.name()),
+            mode: file.mode(),
+            in_device: file.place() != Place::Function,
+            in_function: file.place() != Place::Device,
+        })
+    }
+
+    fn cm_pv_on_show(
+        context: *const c_void,
+        function: c_int,
+        file: usize,
+        text: *mut c_char,
+        room: usize,
+    ) -> c_int {
+        // SAFETY: As the shim promises. sysfs has zeroed the buffer.
+        let (shared, device, text) = unsafe {
+            (shared(), &*context.cast::<Device>(), slice::from_raw_parts_mut(text, room))
+        };
+        let (file, function) = (File::all().nth(file).ok_or(EINVAL), Function::new(function));
+        length_or_errno(file.and_then(|file| file.show(&shared.registry, device, function, text)))
+    }
+
+    fn cm_pv_on_store(
+        context: *const c_void,
+        function: c_int,
+        file: usize,
+        text: *const c_char,
+        len: usize,
+    ) -> c_int {
+        // SAFETY: As the shim promises.
+        let (shared, device, text) =
+            unsafe { (shared(), &*context.cast::<Device>(), slice::from_raw_parts(text, len)) };
+        errno(match (File::all().nth(file), Function::new(function)) {
+            (Some(file), Some(function)) => file.store(&shared.registry, device, function, text),
+            _ => Err(EINVAL),
+        })
+    }
+
+    fn cm_pv_on_read_saved(
+        context: *const c_void,
+        offset: u64,
+        bytes: *mut c_char,
+        room: usize,
+    ) -> c_int {
+        // SAFETY: As the shim promises. The buffer is initialised before it becomes a slice.
+        let (device, bytes) = unsafe {
+            bytes.write_bytes(0, room);
+            (&*context.cast::<Device>(), slice::from_raw_parts_mut(bytes, room))
+        };
+        length_or_errno(saved::read(device, offset, bytes))
+    }
+
+    fn cm_pv_on_write_saved(context: *const c_void, bytes: *const c_char, len: usize) -> c_int {
+        // SAFETY: As the shim promises.
+        let (shared, device, bytes) =
+            unsafe { (shared(), &*context.cast::<Device>(), slice::from_raw_parts(bytes, len)) };
+        length_or_errno(saved::write(&shared.registry, device, bytes))
+    }
+
+    fn cm_pv_on_listing_open() -> u32 {
+        // SAFETY: This is a call from the shim.
+        unsafe { shared() }.registry.hand_backs()
+    }
+
+    fn cm_pv_on_listing_seek(listing: cm_pv_listing, opened_at: u32, position: *mut u64) -> c_int {
+        // SAFETY: As the shim promises.
+        let (shared, position) = unsafe { (shared(), &mut *position) };
+        let found = listing::seek(&shared.registry, listing.into(), opened_at, position);
+        found.map_or_else(Error::to_errno, c_int::from)
+    }
+
+    fn cm_pv_on_listing_show(
+        listing: cm_pv_listing,
+        position: u64,
+        file: *mut bindings::seq_file,
+    ) -> c_int {
+        // SAFETY: This is a call from the shim.
+        let shared = unsafe { shared() };
+        // INVARIANT: As the shim promises.
+        let mut file = SeqFile(file);
+        errno(listing::show(&shared.registry, listing.into(), position, &mut file))
+    }
 }

@@ -3,7 +3,9 @@
 
 #include <rdma/ib_verbs.h>
 
-#include "shim.h"
+#include "private.h"
+
+static_assert(CM_PV_DEVICE_NAME_SIZE == IB_DEVICE_NAME_MAX);
 
 static int client_add(struct ib_device *ibdev)
 {
@@ -26,6 +28,7 @@ static struct ib_client client = {
 
 int cm_pv_client_register(void)
 {
+	cm_pv_load_ib_cm();
 	return ib_register_client(&client);
 }
 
@@ -34,8 +37,26 @@ void cm_pv_client_unregister(void)
 	ib_unregister_client(&client);
 }
 
-/* A rename frees dev_name()'s string, but only overwrites this one. */
-void cm_pv_device_name(struct ib_device *ibdev, char *name, size_t size)
+/* This keeps the device's memory, and unlike ib_device_try_get() does not delay its removal. */
+void cm_pv_device_get(struct ib_device *ibdev)
 {
-	strscpy(name, ibdev->name, size);
+	get_device(&ibdev->dev);
+}
+
+void cm_pv_device_put(struct ib_device *ibdev)
+{
+	put_device(&ibdev->dev);
+}
+
+/* A rename frees the string that dev_name() returns, but only overwrites this one. */
+void cm_pv_device_name(struct ib_device *ibdev, char name[CM_PV_DEVICE_NAME_SIZE])
+{
+	strscpy(name, ibdev->name, CM_PV_DEVICE_NAME_SIZE);
+}
+
+void cm_pv_announce_attach(struct ib_device *ibdev)
+{
+	char *environment[] = { "CM_PV_STATE=attached", NULL };
+
+	kobject_uevent_env(&ibdev->dev.kobj, KOBJ_CHANGE, environment);
 }

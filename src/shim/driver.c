@@ -1,38 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The only code that reads mlx4_ib's structures. */
+/*
+ * What mlx4_ib's private structures say about a device. Their layout is known
+ * for one build of the driver, so nothing here or in tables.c may run on another.
+ */
 
-#include <linux/delay.h>
+#include <linux/elf.h>
+#include <linux/mlx4/device.h>
+#include <rdma/ib_mad.h>
 
 #include "mlx4_ib.h"
-#include "shim.h"
+#include "private.h"
 
-#define DRAIN_BATCH 256
+#define NT_GNU_BUILD_ID 3
 
-/* glue.rs reads this many. */
-static_assert(sizeof_field(struct mlx4_ib_demux_ctx, guid_cache) == 128 * sizeof(u64));
+static_assert(CM_PV_PORTS == MLX4_MAX_PORTS);
+static_assert(CM_PV_MAD_SIZE == sizeof(struct ib_mad));
+static_assert(CM_PV_FUNCTIONS * sizeof(u64) == sizeof_field(struct mlx4_ib_demux_ctx, guid_cache));
 
-static struct mlx4_ib_sriov *to_sriov(struct ib_device *ibdev)
+static bool build_matches;
+
+/* A loaded module keeps its build id only as an ELF note somewhere in its read-only data. */
+bool cm_pv_check_build(const struct module *driver)
 {
-	return &to_mdev(ibdev)->sriov;
+	static const struct {
+		struct elf32_note header;
+		char name[4];
+		u8 id[sizeof((u8[]) { MLX4_IB_BUILD_ID })];
+	} __packed note = {
+		{ sizeof(note.name), sizeof(note.id), NT_GNU_BUILD_ID }, "GNU", { MLX4_IB_BUILD_ID }
+	};
+
+	WRITE_ONCE(build_matches, cm_pv_rodata_contains(driver, &note, sizeof(note)));
+	return build_matches;
 }
 
-bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role)
+bool cm_pv_build_matches(void)
 {
-	struct mlx4_ib_sriov *sriov = to_sriov(ibdev);
-	struct mlx4_dev *dev;
-
-	if (!cm_pv_build_matches())
-		return false;
-
-	dev = cm_pv_core_device(ibdev);
-	for (int port = 0; port < ARRAY_SIZE(role->guid_caches); port++)
-		role->guid_caches[port] = sriov->demux[port].guid_cache;
-	role->is_master = mlx4_is_master(dev);
-	role->is_slave = mlx4_is_slave(dev);
-	role->is_running = sriov->cm_list.next && !READ_ONCE(sriov->is_going_down);
-	role->num_ports = min(dev->caps.num_ports, MLX4_MAX_PORTS);
-	role->num_vfs = dev->persist->num_vfs;
-	return true;
+	return READ_ONCE(build_matches);
 }
 
 struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev)
@@ -40,93 +44,65 @@ struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev)
 	return to_mdev(ibdev)->dev;
 }
 
-u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id)
+bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role)
 {
-	return xchg(&to_sriov(ibdev)->pv_id_next, id);
+	struct mlx4_ib_sriov *sriov = &to_mdev(ibdev)->sriov;
+	struct mlx4_dev *dev;
+
+	if (!cm_pv_build_matches())
+		return false;
+
+	dev = cm_pv_core_device(ibdev);
+	for (int port = 0; port < CM_PV_PORTS; port++)
+		role->guid_caches[port] = (__force const u64 *)sriov->demux[port].guid_cache;
+	role->is_master = mlx4_is_master(dev);
+	role->is_slave = mlx4_is_slave(dev);
+	role->is_running = sriov->cm_list.next && !READ_ONCE(sriov->is_going_down);
+	role->num_ports = min(dev->caps.num_ports, CM_PV_PORTS);
+	role->num_vfs = dev->persist->num_vfs;
+	return true;
 }
 
-static bool awaits_rtu(const struct id_map_entry *entry)
+bool cm_pv_is_roce(struct ib_device *ibdev, u32 port)
 {
-#ifdef MLX4_IB_HAS_RTU_TIMEOUT
-	return entry->rtu_timeout;
-#else
-	return false;
-#endif
+	return cm_pv_core_device(ibdev)->caps.port_type[port] == MLX4_PORT_TYPE_ETH;
 }
 
-size_t cm_pv_read_entries(struct ib_device *ibdev, unsigned long from,
-			  struct cm_pv_legacy *out, size_t room)
+/* The driver returns -EAGAIN both when a queue pair is not active and when its ring is full. */
+static enum cm_pv_fate why_again(const struct mlx4_ib_demux_pv_ctx *context)
 {
-	struct mlx4_ib_sriov *sriov = to_sriov(ibdev);
-	struct id_map_entry *entry;
-	unsigned long id;
-	size_t count = 0;
+	bool is_active = context && READ_ONCE(context->state) == DEMUX_PV_STATE_ACTIVE;
 
-	guard(spinlock)(&sriov->id_map_lock);
-	xa_for_each_start(&sriov->pv_id_table, id, entry, from) {
-		if (count == room)
-			break;
-		out[count++] = (struct cm_pv_legacy) {
-			.id = id,
-			.sl_cm_id = entry->sl_cm_id,
-			.slave = entry->slave_id,
-			.timer_runs = entry->scheduled_delete,
-			.awaits_rtu = awaits_rtu(entry),
-		};
+	return is_active ? CM_PV_RING_FULL : CM_PV_TUNNEL_DOWN;
+}
+
+/* Interprets what mlx4_ib_send_to_slave() returned. */
+enum cm_pv_fate cm_pv_fate_to_slave(struct ib_device *ibdev, int slave, u32 port,
+				    const struct ib_wc *wc, int err)
+{
+	u16 vlan;
+
+	switch (err) {
+	case 0:
+		/* It also returns 0 when it drops a MAD from outside the function's VLAN. */
+		if (cm_pv_is_roce(ibdev, port) &&
+		    cm_pv_default_vlan(cm_pv_core_device(ibdev), port, slave, &vlan) &&
+		    vlan != wc->vlan_id)
+			return CM_PV_WRONG_VLAN;
+		return CM_PV_SENT;
+	case -EAGAIN:
+		return why_again(to_mdev(ibdev)->sriov.demux[port - 1].tun[slave]);
+	case -EINVAL:
+		return CM_PV_WRONG_PKEY;
+	default:
+		return CM_PV_LOST_OTHERWISE;
 	}
-	return count;
 }
 
-size_t cm_pv_read_requests(struct ib_device *ibdev, unsigned long from,
-			   struct cm_pv_legacy *out, size_t room)
+/* Interprets what mlx4_ib_send_to_wire() returned. */
+enum cm_pv_fate cm_pv_fate_to_wire(struct ib_device *ibdev, u32 port, int err)
 {
-	struct xarray *requests = &to_sriov(ibdev)->xa_rej_tmout;
-	struct rej_tmout_entry *request;
-	unsigned long id;
-	size_t count = 0;
-
-	xa_lock(requests);
-	xa_for_each_start(requests, id, request, from) {
-		if (count == room)
-			break;
-		out[count++] = (struct cm_pv_legacy) { .id = id, .slave = request->slave };
-	}
-	xa_unlock(requests);
-	return count;
-}
-
-/*
- * The original clean requeues a record's work even while that work is freeing
- * the record. Requeue only what was still waiting, and leave it none.
- */
-static void drain_requests(struct xarray *requests)
-{
-	struct rej_tmout_entry *request;
-	unsigned int count = 0;
-	unsigned long id;
-
-	xa_lock(requests);
-	xa_for_each(requests, id, request) {
-		if (cancel_delayed_work(&request->timeout))
-			queue_delayed_work(request->timeout.wq, &request->timeout, 0);
-		if (++count % DRAIN_BATCH)
-			continue;
-		xa_unlock(requests);
-		cond_resched();
-		xa_lock(requests);
-	}
-	xa_unlock(requests);
-
-	while (!xa_empty(requests))
-		fsleep(USEC_PER_MSEC);
-}
-
-void cm_pv_empty_tables(struct ib_device *ibdev)
-{
-	struct mlx4_ib_sriov *sriov = to_sriov(ibdev);
-
-	drain_requests(&sriov->xa_rej_tmout);
-	cm_pv_original_clean(ibdev, -1);
-	/* It frees, but leaves here, an entry that a race displaced from its tree. */
-	xa_destroy(&sriov->pv_id_table);
+	if (err == -EAGAIN)
+		return why_again(to_mdev(ibdev)->sriov.sqps[port - 1]);
+	return err ? CM_PV_LOST_OTHERWISE : CM_PV_SENT;
 }

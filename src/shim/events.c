@@ -2,7 +2,7 @@
 /*
  * What calls into a served device, apart from MADs: its cleanup and its
  * functions' resets. The kernel crate's delayed work can be neither moved nor
- * cancelled.
+ * cancelled, so it could outlive the module.
  */
 
 #include <linux/mlx4/device.h>
@@ -10,67 +10,86 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
-#include "shim.h"
+#include "private.h"
 
-struct cm_pv_events {
-	struct delayed_work cleanup;
-	/* Apart from cleanup, so that moving that one cannot put a reset off. */
-	struct work_struct after_reset;
+struct cm_pv_cleanup {
+	struct delayed_work work;
+	struct ib_device *ibdev;
+};
+
+struct cm_pv_resets {
 	struct notifier_block notifier;
-	struct mlx4_dev *dev;
-	size_t slot;
+	/* Not the cleanup's own work, which a handler could move to a later time. */
+	struct work_struct work;
+	struct ib_device *ibdev;
 };
 
 static void run_cleanup(struct work_struct *work)
 {
-	cm_pv_on_cleanup(container_of(work, struct cm_pv_events, cleanup.work)->slot);
+	cm_pv_on_cleanup(container_of(work, struct cm_pv_cleanup, work.work)->ibdev);
+}
+
+struct cm_pv_cleanup *cm_pv_cleanup_create(struct ib_device *ibdev)
+{
+	struct cm_pv_cleanup *cleanup = kzalloc_obj(*cleanup);
+
+	if (cleanup) {
+		INIT_DELAYED_WORK(&cleanup->work, run_cleanup);
+		cleanup->ibdev = ibdev;
+	}
+	return cleanup;
+}
+
+void cm_pv_cleanup_in(struct cm_pv_cleanup *cleanup, u64 jiffies_from_now)
+{
+	mod_delayed_work(system_dfl_wq, &cleanup->work, jiffies_from_now);
+}
+
+void cm_pv_cleanup_destroy(struct cm_pv_cleanup *cleanup)
+{
+	cancel_delayed_work_sync(&cleanup->work);
+	kfree(cleanup);
 }
 
 static void run_after_reset(struct work_struct *work)
 {
-	cm_pv_on_cleanup(container_of(work, struct cm_pv_events, after_reset)->slot);
+	cm_pv_on_cleanup(container_of(work, struct cm_pv_resets, work)->ibdev);
 }
 
 /* May run in an interrupt. */
 static int notify(struct notifier_block *notifier, unsigned long event, void *slave)
 {
-	struct cm_pv_events *events = container_of(notifier, struct cm_pv_events, notifier);
+	struct cm_pv_resets *resets = container_of(notifier, struct cm_pv_resets, notifier);
 
 	if (event == MLX4_DEV_EVENT_SLAVE_SHUTDOWN || event == MLX4_DEV_EVENT_SLAVE_INIT) {
-		cm_pv_on_reset(events->slot, *(int *)slave);
-		queue_work(system_dfl_wq, &events->after_reset);
+		cm_pv_on_reset(resets->ibdev, *(int *)slave);
+		queue_work(system_dfl_wq, &resets->work);
 	}
 	return NOTIFY_DONE;
 }
 
-struct cm_pv_events *cm_pv_events_start(struct ib_device *ibdev, size_t slot)
+int cm_pv_resets_start(struct ib_device *ibdev, struct cm_pv_resets **started)
 {
-	struct cm_pv_events *events = kzalloc_obj(*events);
+	struct cm_pv_resets *resets = kzalloc_obj(*resets);
+	int err;
 
-	if (!events)
-		return NULL;
+	if (!resets)
+		return -ENOMEM;
 
-	INIT_DELAYED_WORK(&events->cleanup, run_cleanup);
-	INIT_WORK(&events->after_reset, run_after_reset);
-	events->notifier.notifier_call = notify;
-	events->dev = cm_pv_core_device(ibdev);
-	events->slot = slot;
-	if (mlx4_register_event_notifier(events->dev, &events->notifier)) {
-		kfree(events);
-		return NULL;
-	}
-	return events;
+	INIT_WORK(&resets->work, run_after_reset);
+	resets->notifier.notifier_call = notify;
+	resets->ibdev = ibdev;
+	err = cm_pv_register_notifier(cm_pv_core_device(ibdev), &resets->notifier);
+	if (err)
+		kfree(resets);
+	else
+		*started = resets;
+	return err;
 }
 
-void cm_pv_events_stop(struct cm_pv_events *events)
+void cm_pv_resets_stop(struct cm_pv_resets *resets)
 {
-	mlx4_unregister_event_notifier(events->dev, &events->notifier);
-	disable_work_sync(&events->after_reset);
-	disable_delayed_work_sync(&events->cleanup);
-	kfree(events);
-}
-
-void cm_pv_cleanup_in(struct cm_pv_events *events, unsigned long delay)
-{
-	mod_delayed_work(system_dfl_wq, &events->cleanup, delay);
+	cm_pv_unregister_notifier(cm_pv_core_device(resets->ibdev), &resets->notifier);
+	cancel_work_sync(&resets->work);
+	kfree(resets);
 }

@@ -1,23 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Redirects mlx4_ib's four CM entry points, and reaches the originals. */
+/*
+ * Redirects cm.c's four entry points and the two functions that send a MAD on,
+ * and reaches the originals.
+ *
+ * Livepatch looks for the replacements themselves on each stack before it lets
+ * the module go. So none may end in a tail call, which the barriers prevent.
+ */
 
-#include <linux/elf.h>
 #include <linux/ftrace.h>
-#include <linux/kasan.h>
 #include <linux/livepatch.h>
 #include <linux/module.h>
-#include <linux/sched/mm.h>
 #include <linux/static_call.h>
+#include <rdma/ib_mad.h>
 #include <asm/ibt.h>
 
 #include "mlx4_ib.h"
-#include "shim.h"
-
-/* mlx4_ib.h has set its own. */
-#undef pr_fmt
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
-#define NT_GNU_BUILD_ID 3
+#include "private.h"
 
 /* "mlx4cmpv" */
 #define CM_PV_STATE_ID 0x6d6c7834636d7076UL
@@ -25,13 +23,11 @@
 /* The hooks convert between the two before they know the build. */
 static_assert(offsetof(struct mlx4_ib_dev, ib_dev) == 0);
 
-/* Direct calls, since the code past a patch site has no landing pad for IBT. */
+/* The originals need direct calls, since the code past a patch site has no landing pad for IBT. */
 DEFINE_STATIC_CALL_NULL(cm_pv_multiplex, mlx4_ib_multiplex_cm_handler);
 DEFINE_STATIC_CALL_NULL(cm_pv_demux, mlx4_ib_demux_cm_handler);
 DEFINE_STATIC_CALL_NULL(cm_pv_init, mlx4_ib_cm_paravirt_init);
 DEFINE_STATIC_CALL_NULL(cm_pv_clean, mlx4_ib_cm_paravirt_clean);
-
-static bool build_matches;
 
 int cm_pv_original_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad)
 {
@@ -53,15 +49,6 @@ void cm_pv_original_clean(struct ib_device *ibdev, int slave)
 	static_call(cm_pv_clean)(to_mdev(ibdev), slave);
 }
 
-bool cm_pv_build_matches(void)
-{
-	return READ_ONCE(build_matches);
-}
-
-/*
- * Livepatch looks for these very functions on each stack before it lets the
- * module go, so the barriers keep them from ending in a tail call.
- */
 static void replace_init(struct mlx4_ib_dev *dev)
 {
 	cm_pv_on_init(&dev->ib_dev);
@@ -74,55 +61,93 @@ static void replace_clean(struct mlx4_ib_dev *dev, int slave)
 	barrier();
 }
 
-enum { MULTIPLEX, DEMUX, INIT, CLEAN };
+/* The driver sends other classes of MAD the same way, and only the CM's may make us sleep. */
+static bool __maybe_unused is_watched(const struct ib_mad *mad)
+{
+	return cm_pv_build_matches() && mad->mad_hdr.mgmt_class == IB_MGMT_CLASS_CM;
+}
 
-static struct klp_func funcs[] = {
-	[MULTIPLEX] = {
-		.old_name = "mlx4_ib_multiplex_cm_handler",
-		.new_func = cm_pv_on_multiplex,
-	},
-	[DEMUX] = { .old_name = "mlx4_ib_demux_cm_handler", .new_func = cm_pv_on_demux },
-	[INIT] = { .old_name = "mlx4_ib_cm_paravirt_init", .new_func = replace_init },
-	[CLEAN] = { .old_name = "mlx4_ib_cm_paravirt_clean", .new_func = replace_clean },
+#ifdef MLX4_IB_HAS_SEND_TO_SLAVE
+DEFINE_STATIC_CALL_NULL(cm_pv_to_slave, mlx4_ib_send_to_slave);
+
+static int replace_send_to_slave(struct mlx4_ib_dev *dev, int slave, u32 port,
+				 enum ib_qp_type dest_qpt, struct ib_wc *wc, struct ib_grh *grh,
+				 struct ib_mad *mad)
+{
+	struct ib_device *ibdev = &dev->ib_dev;
+	bool watched = is_watched(mad);
+	int err;
+
+	if (watched && cm_pv_is_roce(ibdev, port) && !cm_pv_on_roce_delivery(ibdev, slave, mad))
+		return -EPERM;
+
+	err = static_call(cm_pv_to_slave)(dev, slave, port, dest_qpt, wc, grh, mad);
+	if (watched)
+		cm_pv_on_fate(ibdev, slave, false, mad,
+			      cm_pv_fate_to_slave(ibdev, slave, port, wc, err));
+	barrier();
+	return err;
+}
+#endif
+
+#ifdef MLX4_IB_HAS_SEND_TO_WIRE
+DEFINE_STATIC_CALL_NULL(cm_pv_to_wire, mlx4_ib_send_to_wire);
+
+static int replace_send_to_wire(struct mlx4_ib_dev *dev, int slave, u32 port,
+				enum ib_qp_type dest_qpt, u16 pkey_index, u32 remote_qpn, u32 qkey,
+				struct rdma_ah_attr *attr, u8 *s_mac, u16 vlan_id,
+				struct ib_mad *mad)
+{
+	struct ib_device *ibdev = &dev->ib_dev;
+	int err = static_call(cm_pv_to_wire)(dev, slave, port, dest_qpt, pkey_index, remote_qpn,
+					     qkey, attr, s_mac, vlan_id, mad);
+
+	if (is_watched(mad))
+		cm_pv_on_fate(ibdev, slave, true, mad, cm_pv_fate_to_wire(ibdev, port, err));
+	barrier();
+	return err;
+}
+#endif
+
+struct klp_func cm_pv_funcs[] = {
+	{ .old_name = "mlx4_ib_multiplex_cm_handler", .new_func = cm_pv_on_multiplex },
+	{ .old_name = "mlx4_ib_demux_cm_handler", .new_func = cm_pv_on_demux },
+	{ .old_name = "mlx4_ib_cm_paravirt_init", .new_func = replace_init },
+	{ .old_name = "mlx4_ib_cm_paravirt_clean", .new_func = replace_clean },
+#ifdef MLX4_IB_HAS_SEND_TO_SLAVE
+	{ .old_name = "mlx4_ib_send_to_slave", .new_func = replace_send_to_slave },
+#endif
+#ifdef MLX4_IB_HAS_SEND_TO_WIRE
+	{ .old_name = "mlx4_ib_send_to_wire", .new_func = replace_send_to_wire },
+#endif
 	{ }
 };
 
-static void *past_patch_site(int func)
+/* Where the function that a replacement stands for goes on, past the call that redirects it. */
+static void *original_of(void *replacement)
 {
-	return funcs[func].old_func + ENDBR_INSN_SIZE + MCOUNT_INSN_SIZE;
-}
+	struct klp_func *func = cm_pv_funcs;
 
-/* A module keeps its build id only as a note somewhere in its read-only data. */
-static bool is_expected_build(const struct module *mod)
-{
-	static const u8 id[] = { MLX4_IB_BUILD_ID };
-	size_t size;
-	const void *rodata = module_rodata(mod, &size);
-	const struct {
-		struct elf32_note header;
-		char name[4];
-	} note = { { sizeof(note.name), sizeof(id), NT_GNU_BUILD_ID }, "GNU" };
-	const size_t length = sizeof(note) + sizeof(id);
-	bool found = false;
-
-	/* The search stays in the mapping, but crosses the red zones between its variables. */
-	kasan_disable_current();
-	for (size_t at = 0; !found && at + length <= size; at += sizeof(u32))
-		found = !memcmp(rodata + at, &note, sizeof(note)) &&
-			!memcmp(rodata + at + sizeof(note), id, sizeof(id));
-	kasan_enable_current();
-	return found;
+	while (func->new_func != replacement)
+		func++;
+	return func->old_func + ENDBR_INSN_SIZE + MCOUNT_INSN_SIZE;
 }
 
 static int pre_patch(struct klp_object *obj)
 {
-	static_call_update(cm_pv_multiplex, past_patch_site(MULTIPLEX));
-	static_call_update(cm_pv_demux, past_patch_site(DEMUX));
-	static_call_update(cm_pv_init, past_patch_site(INIT));
-	static_call_update(cm_pv_clean, past_patch_site(CLEAN));
+	static_call_update(cm_pv_multiplex, original_of(cm_pv_on_multiplex));
+	static_call_update(cm_pv_demux, original_of(cm_pv_on_demux));
+	static_call_update(cm_pv_init, original_of(replace_init));
+	static_call_update(cm_pv_clean, original_of(replace_clean));
+#ifdef MLX4_IB_HAS_SEND_TO_SLAVE
+	static_call_update(cm_pv_to_slave, original_of(replace_send_to_slave));
+#endif
+#ifdef MLX4_IB_HAS_SEND_TO_WIRE
+	static_call_update(cm_pv_to_wire, original_of(replace_send_to_wire));
+#endif
+	cm_pv_find_core_functions();
 
-	WRITE_ONCE(build_matches, is_expected_build(obj->mod));
-	if (build_matches)
+	if (cm_pv_check_build(obj->mod))
 		return 0;
 
 	pr_err("mlx4_ib is not the build that this module was made for, the C code keeps serving\n");
@@ -130,29 +155,29 @@ static int pre_patch(struct klp_object *obj)
 	return obj->mod->state == MODULE_STATE_COMING ? 0 : -ENOEXEC;
 }
 
-/* The handlers are locked out meanwhile, so reclaim must not wait for storage over RDMA. */
-static void hand_over(void (*step)(void))
-{
-	unsigned int flags = memalloc_noio_save();
-
-	step();
-	memalloc_noio_restore(flags);
-}
-
 static void post_patch(struct klp_object *obj)
 {
-	hand_over(cm_pv_on_patched);
+	cm_pv_on_patched();
 }
 
 static void pre_unpatch(struct klp_object *obj)
 {
-	hand_over(cm_pv_on_unpatching);
+	cm_pv_on_unpatching();
 }
 
+static int pre_enable(struct klp_object *obj)
+{
+	return cm_pv_refuse_earlier_rivals();
+}
+
+static struct klp_func no_funcs[] = { { } };
+
 static struct klp_object objs[] = {
+	/* vmlinux is always loaded, so its callback runs once, when the patch is enabled. */
+	{ .funcs = no_funcs, .callbacks.pre_patch = pre_enable },
 	{
 		.name = "mlx4_ib",
-		.funcs = funcs,
+		.funcs = cm_pv_funcs,
 		.callbacks = {
 			.pre_patch = pre_patch,
 			.post_patch = post_patch,
@@ -162,13 +187,16 @@ static struct klp_object objs[] = {
 	{ }
 };
 
-/* A cumulative patch would displace this one with no callback; a state makes it wait its turn. */
+/*
+ * A cumulative patch would displace this one with no callback, and every entry
+ * would be lost. The kernel refuses one that does not know of this state.
+ */
 static struct klp_state states[] = {
 	{ .id = CM_PV_STATE_ID, .version = 1 },
 	{ }
 };
 
-static struct klp_patch patch = {
+struct klp_patch cm_pv_patch = {
 	.mod = THIS_MODULE,
 	.objs = objs,
 	.states = states,
@@ -176,7 +204,13 @@ static struct klp_patch patch = {
 
 int cm_pv_patch_enable(void)
 {
-	return klp_enable_patch(&patch);
+	return cm_pv_watch_for_rivals() ?: klp_enable_patch(&cm_pv_patch);
+}
+
+/* Undoes what is left of cm_pv_patch_enable() once it has failed, or the patch is disabled. */
+void cm_pv_patch_forget(void)
+{
+	cm_pv_stop_watching_for_rivals();
 }
 
 MODULE_INFO(livepatch, "Y");

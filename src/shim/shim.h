@@ -1,21 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The boundary between the C shim and Rust. glue.rs repeats the first half, and
- * glue/exports.rs defines the second.
+ * All that the C shim and the Rust code know of each other: first the types,
+ * then the functions that C defines, by file, and last those that Rust defines
+ * in glue/exports.rs.
+ *
+ * glue/bindings.rs is generated from this file. After a change here, run
+ * scripts/shim-bindings, which reads it without the kernel's headers.
  */
 #ifndef MLX4_CM_PV_SHIM_H
 #define MLX4_CM_PV_SHIM_H
 
+#ifdef __KERNEL__
 #include <linux/types.h>
+#endif
 
-struct cm_pv_events;
-struct cm_pv_node;
+#define CM_PV_PORTS 2
+#define CM_PV_FUNCTIONS 128
+#define CM_PV_MAD_SIZE 256
+#define CM_PV_DEVICE_NAME_SIZE 64
+#define CM_PV_FILE_NAME_SIZE 24
+
+/* In place of a function's number, for the sysfs directory of the device itself. */
+#define CM_PV_WHOLE_DEVICE (-1)
+
+struct cm_pv_cleanup;
+struct cm_pv_directory;
+struct cm_pv_resets;
 struct ib_device;
 struct ib_mad;
-struct mlx4_dev;
 struct seq_file;
 
-/* One of the C code's entries or, with only id and slave set, request records. */
+enum cm_pv_parameter {
+	CM_PV_QUOTA,
+	CM_PV_MIN_HOLD,
+	CM_PV_DEBUG,
+};
+
+enum cm_pv_listing {
+	CM_PV_ENTRIES,
+	CM_PV_FAILURES,
+};
+
+/* What became of a MAD that the driver was asked to send. */
+enum cm_pv_fate {
+	CM_PV_SENT,
+	CM_PV_RING_FULL,
+	CM_PV_TUNNEL_DOWN,
+	CM_PV_WRONG_PKEY,
+	CM_PV_WRONG_VLAN,
+	CM_PV_LOST_OTHERWISE,
+};
+
+/* One of cm.c's entries or, with only id and slave set, one of its request records. */
 struct cm_pv_legacy {
 	u32 id;
 	u32 sl_cm_id;
@@ -24,30 +60,32 @@ struct cm_pv_legacy {
 	bool awaits_rtu;
 };
 
+/* What this build of cm.c is like. The sizes are those that the allocator charges. */
+struct cm_pv_legacy_traits {
+	u32 entry_size;
+	u32 request_size;
+	u32 xarray_node_size;
+	bool times_handshakes;
+};
+
 struct cm_pv_role {
-	/* For each port, every function's big-endian GUID. */
-	const __be64 *guid_caches[2];
+	/* For each port, the big-endian GUIDs of CM_PV_FUNCTIONS functions. */
+	const u64 *guid_caches[CM_PV_PORTS];
+	u32 num_vfs;
+	u8 num_ports;
 	bool is_master;
 	bool is_slave;
 	/* cm.c's tables are set up, and the device is not going down. */
 	bool is_running;
-	u8 num_ports;
-	u32 num_vfs;
 };
 
-/* What the tracepoints tell of a MAD, and of an entry. */
-struct cm_pv_mad_trace {
-	int function;
-	u32 local_id;
-	u32 remote_id;
-	u16 attribute;
-	bool outbound;
-};
-
-struct cm_pv_entry_trace {
-	int function;
-	u32 sl_cm_id;
-	u32 pv_cm_id;
+/* A text file in sysfs. Its folder is empty if it is at the top of its directory. */
+struct cm_pv_file {
+	char folder[CM_PV_FILE_NAME_SIZE];
+	char name[CM_PV_FILE_NAME_SIZE];
+	u16 mode;
+	bool in_device;
+	bool in_function;
 };
 
 /* A Rust string, which has no terminator. */
@@ -56,73 +94,124 @@ struct cm_pv_str {
 	size_t len;
 };
 
-/* livepatch.c */
-int cm_pv_patch_enable(void);
-int cm_pv_original_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
-int cm_pv_original_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
-void cm_pv_original_init(struct ib_device *ibdev);
-void cm_pv_original_clean(struct ib_device *ibdev, int slave);
-bool cm_pv_build_matches(void);
+/* What the tracepoints tell of a MAD. The old ids are those that it came with. */
+struct cm_pv_mad_trace {
+	struct cm_pv_str message;
+	int function;
+	int port;
+	u32 old_local_id;
+	u32 old_remote_id;
+	u32 local_id;
+	u32 remote_id;
+	u16 attribute;
+	bool outbound;
+};
+
+/* What they tell of an entry. */
+struct cm_pv_entry_trace {
+	struct cm_pv_str state;
+	struct cm_pv_str peer;
+	struct cm_pv_str service;
+	struct cm_pv_str opened_by;
+	int function;
+	int port;
+	int age;
+	u32 sl_cm_id;
+	u32 pv_cm_id;
+};
 
 /* client.c */
 int cm_pv_client_register(void);
 void cm_pv_client_unregister(void);
-void cm_pv_device_name(struct ib_device *ibdev, char *name, size_t size);
-
-/* driver.c: all but cm_pv_role() need a master, as found by it. */
-bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role);
-u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id);
-size_t cm_pv_read_entries(struct ib_device *ibdev, unsigned long from,
-			  struct cm_pv_legacy *out, size_t room);
-size_t cm_pv_read_requests(struct ib_device *ibdev, unsigned long from,
-			   struct cm_pv_legacy *out, size_t room);
-void cm_pv_empty_tables(struct ib_device *ibdev);
-struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev);
-
-/* events.c */
-struct cm_pv_events *cm_pv_events_start(struct ib_device *ibdev, size_t slot);
-void cm_pv_events_stop(struct cm_pv_events *events);
-void cm_pv_cleanup_in(struct cm_pv_events *events, unsigned long delay);
-
-/* sysfs.c */
-struct cm_pv_node *cm_pv_node_add(struct ib_device *ibdev, const char *state);
-void cm_pv_node_set_state(struct cm_pv_node *node, const char *state);
-int cm_pv_node_add_functions(struct cm_pv_node *node, u32 count);
-void cm_pv_node_remove_functions(struct cm_pv_node *node);
-void cm_pv_node_remove(struct cm_pv_node *node);
+void cm_pv_device_get(struct ib_device *ibdev);
+void cm_pv_device_put(struct ib_device *ibdev);
+void cm_pv_device_name(struct ib_device *ibdev, char name[CM_PV_DEVICE_NAME_SIZE]);
+void cm_pv_announce_attach(struct ib_device *ibdev);
 
 /* debugfs.c */
 void cm_pv_debugfs_add(void);
 void cm_pv_debugfs_remove(void);
+void cm_pv_listing_write(struct seq_file *file, struct cm_pv_str text);
+
+/* driver.c; cm_pv_role() fails if mlx4_ib is not the build that the shim was compiled for. */
+bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role);
+
+/* events.c; cm_pv_resets_start() returns 0 or an errno. */
+struct cm_pv_cleanup *cm_pv_cleanup_create(struct ib_device *ibdev);
+void cm_pv_cleanup_in(struct cm_pv_cleanup *cleanup, u64 jiffies_from_now);
+void cm_pv_cleanup_destroy(struct cm_pv_cleanup *cleanup);
+int cm_pv_resets_start(struct ib_device *ibdev, struct cm_pv_resets **started);
+void cm_pv_resets_stop(struct cm_pv_resets *resets);
+
+/* livepatch.c */
+int cm_pv_patch_enable(void);
+void cm_pv_patch_forget(void);
+bool cm_pv_is_displaced(void);
+int cm_pv_original_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
+int cm_pv_original_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
+void cm_pv_original_init(struct ib_device *ibdev);
+void cm_pv_original_clean(struct ib_device *ibdev, int slave);
+
+/* memory.c */
+u64 cm_pv_available_memory(void);
+u64 cm_pv_make_room(u64 bytes, bool try_hard);
+bool cm_pv_has_free_page(void);
+unsigned int cm_pv_forbid_reclaim(void);
+void cm_pv_allow_reclaim(unsigned int former);
+void cm_pv_yield(void);
+
+/* sysfs.c; cm_pv_directory_add() passes its context to each cm_pv_on_*() of its files. */
+int cm_pv_sysfs_init(size_t count);
+void cm_pv_sysfs_exit(void);
+int cm_pv_directory_add(struct ib_device *ibdev, const void *context,
+			struct cm_pv_directory **added);
+int cm_pv_directory_add_functions(struct cm_pv_directory *directory, u32 count);
+void cm_pv_directory_remove_functions(struct cm_pv_directory *directory);
+void cm_pv_directory_remove(struct cm_pv_directory *directory);
+
+/* tables.c; each device must be a master whose tables are set up. */
+struct cm_pv_legacy_traits cm_pv_describe_legacy(void);
+u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id);
+size_t cm_pv_read_entries(struct ib_device *ibdev, u64 from, struct cm_pv_legacy *out,
+			  size_t room);
+size_t cm_pv_read_requests(struct ib_device *ibdev, u64 from, struct cm_pv_legacy *out,
+			   size_t room);
+bool cm_pv_free_some(struct ib_device *ibdev, size_t most);
 
 /* trace.c */
 bool cm_pv_may_log(void);
-void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *before,
-			   const struct cm_pv_mad_trace *after, struct cm_pv_str message);
+void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad);
 void cm_pv_trace_drop(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad,
-		      struct cm_pv_str message, struct cm_pv_str reason);
+		      struct cm_pv_str reason);
 void cm_pv_trace_state(struct ib_device *ibdev, const struct cm_pv_entry_trace *entry,
-		       struct cm_pv_str old_state, struct cm_pv_str new_state);
+		       struct cm_pv_str old_state);
 void cm_pv_trace_free(struct ib_device *ibdev, const struct cm_pv_entry_trace *entry,
-		      struct cm_pv_str state, struct cm_pv_str reason);
+		      struct cm_pv_str reason);
 
-/* In Rust */
+/* Defined in Rust */
 int cm_pv_on_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
 int cm_pv_on_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
+bool cm_pv_on_roce_delivery(struct ib_device *ibdev, int slave, struct ib_mad *mad);
+void cm_pv_on_fate(struct ib_device *ibdev, int slave, bool outbound, struct ib_mad *mad,
+		   enum cm_pv_fate fate);
 void cm_pv_on_init(struct ib_device *ibdev);
 void cm_pv_on_clean(struct ib_device *ibdev, int slave);
 void cm_pv_on_patched(void);
 void cm_pv_on_unpatching(void);
 int cm_pv_on_device_added(struct ib_device *ibdev);
 void cm_pv_on_device_removed(struct ib_device *ibdev);
-void cm_pv_on_reset(size_t slot, int slave);
-void cm_pv_on_cleanup(size_t slot);
+void cm_pv_on_reset(struct ib_device *ibdev, int slave);
+void cm_pv_on_cleanup(struct ib_device *ibdev);
 void cm_pv_on_tracing(bool enabled);
-int cm_pv_read_file(struct ib_device *ibdev, int function, const char *path, u64 *value);
-int cm_pv_write_file(struct ib_device *ibdev, int function, const char *path, const char *text);
-int cm_pv_set_parameter(const char *name, u32 value);
-u32 cm_pv_get_parameter(const char *name);
-bool cm_pv_seek_page(loff_t *page);
-void cm_pv_show_page(struct seq_file *file, loff_t page);
+int cm_pv_on_set_parameter(enum cm_pv_parameter parameter, u32 value);
+u32 cm_pv_on_get_parameter(enum cm_pv_parameter parameter);
+struct cm_pv_file cm_pv_on_describe_file(size_t file);
+int cm_pv_on_show(const void *context, int function, size_t file, char *text, size_t room);
+int cm_pv_on_store(const void *context, int function, size_t file, const char *text, size_t len);
+int cm_pv_on_read_saved(const void *context, u64 offset, char *bytes, size_t room);
+int cm_pv_on_write_saved(const void *context, const char *bytes, size_t len);
+u32 cm_pv_on_listing_open(void);
+int cm_pv_on_listing_seek(enum cm_pv_listing listing, u32 opened_at, u64 *position);
+int cm_pv_on_listing_show(enum cm_pv_listing listing, u64 position, struct seq_file *file);
 
 #endif

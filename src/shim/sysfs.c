@@ -1,230 +1,223 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The files under /sys/class/infiniband/<device>/cm_pv. Rust knows each by its path. */
+/*
+ * The directories under /sys/class/infiniband/<device>/cm_pv. Rust says which
+ * text files there are, and knows each by its place in that list.
+ */
 
 #include <linux/kobject.h>
 #include <linux/slab.h>
+#include <linux/sysfs.h>
 #include <rdma/ib_verbs.h>
 
 #include "shim.h"
 
-#define WHOLE_DEVICE (-1)
-
 /* The directory of a device, or of one of its functions. */
-struct cm_pv_node {
+struct cm_pv_directory {
 	struct kobject kobj;
-	struct ib_device *ibdev;
+	const void *context;
 	int function;
-	/* For a device alone. */
-	const char *state;
+	/* Only a device's has these. */
 	struct kset *functions;
 };
 
-struct node_file {
-	struct kobj_attribute attribute;
-	const char *path;
+struct text_file {
+	struct attribute attribute;
+	struct cm_pv_file description;
 };
 
-static struct cm_pv_node *node_of(struct kobject *kobj)
+static struct text_file *files;
+static size_t file_count;
+
+int cm_pv_sysfs_init(size_t count)
 {
-	return container_of(kobj, struct cm_pv_node, kobj);
-}
-
-static const char *path_of(struct kobj_attribute *attribute)
-{
-	return container_of(attribute, struct node_file, attribute)->path;
-}
-
-static ssize_t file_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
-{
-	struct cm_pv_node *node = node_of(kobj);
-	u64 value;
-	int err;
-
-	err = cm_pv_read_file(node->ibdev, node->function, path_of(attribute), &value);
-	return err ?: sysfs_emit(buf, "%llu\n", value);
-}
-
-static ssize_t file_store(struct kobject *kobj, struct kobj_attribute *attribute,
-			  const char *buf, size_t count)
-{
-	struct cm_pv_node *node = node_of(kobj);
-
-	return cm_pv_write_file(node->ibdev, node->function, path_of(attribute), buf) ?: count;
-}
-
-static ssize_t state_show(struct kobject *kobj, struct kobj_attribute *attribute, char *buf)
-{
-	return sysfs_emit(buf, "%s\n", READ_ONCE(node_of(kobj)->state));
-}
-
-static struct kobj_attribute state_file = __ATTR_RO(state);
-
-#define NODE_FILE(directory, name, mode) \
-	(&(struct node_file) { __ATTR(name, mode, file_show, file_store), directory #name } \
-	 .attribute.attr)
-
-static struct attribute *entries_files[] = {
-	NODE_FILE("entries/", req_sent, 0444),
-	NODE_FILE("entries/", rep_rcvd, 0444),
-	NODE_FILE("entries/", mra_sent, 0444),
-	NODE_FILE("entries/", rep_sent, 0444),
-	NODE_FILE("entries/", presumed, 0444),
-	NODE_FILE("entries/", established, 0444),
-	NODE_FILE("entries/", closing, 0444),
-	NODE_FILE("entries/", sidr, 0444),
-	NODE_FILE("entries/", inherited, 0444),
-	NODE_FILE("entries/", total, 0444),
-	NODE_FILE("entries/", peak, 0444),
-	NULL
-};
-
-static struct attribute *counters_files[] = {
-	NODE_FILE("counters/", multiplexed, 0444),
-	NODE_FILE("counters/", demuxed, 0444),
-	NODE_FILE("counters/", evicted, 0444),
-	NODE_FILE("counters/", expired, 0444),
-	NODE_FILE("counters/", reset, 0444),
-	NODE_FILE("counters/", flushed, 0444),
-	NULL
-};
-
-static struct attribute *drops_files[] = {
-	NODE_FILE("drops/", malformed, 0444),
-	NODE_FILE("drops/", unknown_id, 0444),
-	NODE_FILE("drops/", unknown_gid, 0444),
-	NODE_FILE("drops/", over_quota, 0444),
-	NODE_FILE("drops/", no_memory, 0444),
-	NULL
-};
-
-static struct attribute *device_files[] = {
-	&state_file.attr,
-	NODE_FILE("", requests, 0444),
-	NULL
-};
-
-static struct attribute *function_files[] = {
-	NODE_FILE("", quota, 0644),
-	NODE_FILE("", flush, 0200),
-	NULL
-};
-
-static const struct attribute_group entries_group = { .name = "entries", .attrs = entries_files };
-static const struct attribute_group counters_group = {
-	.name = "counters",
-	.attrs = counters_files,
-};
-
-static const struct attribute_group drops_group = { .name = "drops", .attrs = drops_files };
-static const struct attribute_group device_group = { .attrs = device_files };
-static const struct attribute_group function_group = { .attrs = function_files };
-
-static const struct attribute_group *device_groups[] = {
-	&device_group, &entries_group, &counters_group, &drops_group, NULL
-};
-
-static const struct attribute_group *function_groups[] = {
-	&function_group, &entries_group, &counters_group, &drops_group, NULL
-};
-
-static void node_release(struct kobject *kobj)
-{
-	kfree(node_of(kobj));
-}
-
-static const struct kobj_type device_type = {
-	.release = node_release,
-	.sysfs_ops = &kobj_sysfs_ops,
-	.default_groups = device_groups,
-};
-
-static const struct kobj_type function_type = {
-	.release = node_release,
-	.sysfs_ops = &kobj_sysfs_ops,
-	.default_groups = function_groups,
-};
-
-static struct cm_pv_node *node_alloc(struct ib_device *ibdev, int function,
-				     const struct kobj_type *type)
-{
-	struct cm_pv_node *node = kzalloc_obj(*node);
-
-	if (node) {
-		kobject_init(&node->kobj, type);
-		node->ibdev = ibdev;
-		node->function = function;
-	}
-	return node;
-}
-
-struct cm_pv_node *cm_pv_node_add(struct ib_device *ibdev, const char *state)
-{
-	struct cm_pv_node *node = node_alloc(ibdev, WHOLE_DEVICE, &device_type);
-
-	if (!node)
-		return NULL;
-
-	node->state = state;
-	if (kobject_add(&node->kobj, &ibdev->dev.kobj, "cm_pv")) {
-		kobject_put(&node->kobj);
-		return NULL;
-	}
-	return node;
-}
-
-void cm_pv_node_set_state(struct cm_pv_node *node, const char *state)
-{
-	WRITE_ONCE(node->state, state);
-}
-
-static int add_function(struct cm_pv_node *device, int function)
-{
-	struct cm_pv_node *node = node_alloc(device->ibdev, function, &function_type);
-	int err;
-
-	if (!node)
+	files = kcalloc(count, sizeof(*files), GFP_KERNEL);
+	if (!files)
 		return -ENOMEM;
 
-	node->kobj.kset = device->functions;
-	err = kobject_add(&node->kobj, NULL, "%d", function);
-	if (err)
-		kobject_put(&node->kobj);
+	for (file_count = 0; file_count < count; file_count++) {
+		struct text_file *file = &files[file_count];
+
+		file->description = cm_pv_on_describe_file(file_count);
+		sysfs_attr_init(&file->attribute);
+		file->attribute.name = file->description.name;
+		file->attribute.mode = file->description.mode;
+	}
+	return 0;
+}
+
+void cm_pv_sysfs_exit(void)
+{
+	kfree(files);
+}
+
+static struct cm_pv_directory *directory_of(struct kobject *kobj)
+{
+	return container_of(kobj, struct cm_pv_directory, kobj);
+}
+
+static size_t index_of(struct attribute *attribute)
+{
+	return container_of(attribute, struct text_file, attribute) - files;
+}
+
+static ssize_t text_show(struct kobject *kobj, struct attribute *attribute, char *text)
+{
+	struct cm_pv_directory *directory = directory_of(kobj);
+
+	return cm_pv_on_show(directory->context, directory->function, index_of(attribute), text,
+			     PAGE_SIZE - 1);
+}
+
+static ssize_t text_store(struct kobject *kobj, struct attribute *attribute, const char *text,
+			  size_t len)
+{
+	struct cm_pv_directory *directory = directory_of(kobj);
+
+	return cm_pv_on_store(directory->context, directory->function, index_of(attribute), text,
+			      len) ?: len;
+}
+
+/* sysfs passes at most a page to each of these. */
+static ssize_t saved_read(struct file *file, struct kobject *kobj,
+			  const struct bin_attribute *attribute, char *bytes, loff_t offset,
+			  size_t room)
+{
+	return cm_pv_on_read_saved(directory_of(kobj)->context, offset, bytes, room);
+}
+
+static ssize_t saved_write(struct file *file, struct kobject *kobj,
+			   const struct bin_attribute *attribute, char *bytes, loff_t offset,
+			   size_t len)
+{
+	return cm_pv_on_write_saved(directory_of(kobj)->context, bytes, len);
+}
+
+static const struct bin_attribute saved_file = __BIN_ATTR(saved, 0600, saved_read, saved_write, 0);
+
+static void directory_release(struct kobject *kobj)
+{
+	kfree(directory_of(kobj));
+}
+
+static const struct sysfs_ops text_operations = {
+	.show = text_show,
+	.store = text_store,
+};
+
+static const struct kobj_type directory_type = {
+	.release = directory_release,
+	.sysfs_ops = &text_operations,
+};
+
+/* The first file of a folder makes the folder. All go when their kobject is deleted. */
+static int add_file(struct kobject *kobj, struct text_file *file)
+{
+	struct attribute *attributes[] = { &file->attribute, NULL };
+	const struct attribute_group group = {
+		.name = file->description.folder,
+		.attrs = attributes,
+	};
+	int err;
+
+	if (!group.name[0])
+		return sysfs_create_file(kobj, &file->attribute);
+
+	err = sysfs_merge_group(kobj, &group);
+	return err == -ENOENT ? sysfs_create_group(kobj, &group) : err;
+}
+
+static int add_files(struct cm_pv_directory *directory)
+{
+	bool is_device = directory->function == CM_PV_WHOLE_DEVICE;
+	int err = is_device ? sysfs_create_bin_file(&directory->kobj, &saved_file) : 0;
+
+	for (struct text_file *file = files; !err && file < files + file_count; file++)
+		if (is_device ? file->description.in_device : file->description.in_function)
+			err = add_file(&directory->kobj, file);
 	return err;
 }
 
-int cm_pv_node_add_functions(struct cm_pv_node *node, u32 count)
+static struct cm_pv_directory *directory_alloc(const void *context, int function)
+{
+	struct cm_pv_directory *directory = kzalloc_obj(*directory);
+
+	if (directory) {
+		kobject_init(&directory->kobj, &directory_type);
+		directory->context = context;
+		directory->function = function;
+	}
+	return directory;
+}
+
+/* Waits for its files' readers and writers. */
+void cm_pv_directory_remove(struct cm_pv_directory *directory)
+{
+	cm_pv_directory_remove_functions(directory);
+	kobject_del(&directory->kobj);
+	kobject_put(&directory->kobj);
+}
+
+int cm_pv_directory_add(struct ib_device *ibdev, const void *context,
+			struct cm_pv_directory **added)
+{
+	struct cm_pv_directory *directory = directory_alloc(context, CM_PV_WHOLE_DEVICE);
+	int err;
+
+	if (!directory)
+		return -ENOMEM;
+
+	err = kobject_add(&directory->kobj, &ibdev->dev.kobj, "cm_pv") ?: add_files(directory);
+	if (err)
+		cm_pv_directory_remove(directory);
+	else
+		*added = directory;
+	return err;
+}
+
+static int add_function(struct cm_pv_directory *device, int function)
+{
+	struct cm_pv_directory *directory = directory_alloc(device->context, function);
+	int err;
+
+	if (!directory)
+		return -ENOMEM;
+
+	directory->kobj.kset = device->functions;
+	err = kobject_add(&directory->kobj, NULL, "%d", function) ?: add_files(directory);
+	if (err)
+		cm_pv_directory_remove(directory);
+	return err;
+}
+
+int cm_pv_directory_add_functions(struct cm_pv_directory *directory, u32 count)
 {
 	int err = 0;
 
-	node->functions = kset_create_and_add("functions", NULL, &node->kobj);
-	if (!node->functions)
+	cm_pv_directory_remove_functions(directory);
+	directory->functions = kset_create_and_add("functions", NULL, &directory->kobj);
+	if (!directory->functions)
 		return -ENOMEM;
 
-	for (u32 function = 0; function < count && !err; function++)
-		err = add_function(node, function);
+	for (u32 function = 0; function < count && !err; function++) {
+		err = add_function(directory, function);
+		cond_resched();
+	}
 	if (err)
-		cm_pv_node_remove_functions(node);
+		cm_pv_directory_remove_functions(directory);
 	return err;
 }
 
-void cm_pv_node_remove_functions(struct cm_pv_node *node)
+void cm_pv_directory_remove_functions(struct cm_pv_directory *directory)
 {
 	struct kobject *function, *next;
 
-	if (!node->functions)
+	if (!directory->functions)
 		return;
 
-	list_for_each_entry_safe(function, next, &node->functions->list, entry) {
-		kobject_del(function);
-		kobject_put(function);
+	list_for_each_entry_safe(function, next, &directory->functions->list, entry) {
+		cm_pv_directory_remove(directory_of(function));
+		cond_resched();
 	}
-	kset_unregister(node->functions);
-	node->functions = NULL;
-}
-
-void cm_pv_node_remove(struct cm_pv_node *node)
-{
-	cm_pv_node_remove_functions(node);
-	kobject_del(&node->kobj);
-	kobject_put(&node->kobj);
+	kset_unregister(directory->functions);
+	directory->functions = NULL;
 }

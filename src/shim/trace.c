@@ -13,7 +13,15 @@ bool cm_pv_may_log(void)
 	return ___ratelimit(&limit, KBUILD_MODNAME);
 }
 
-/* Rust cannot test a static key of ours, so it is told when to bother calling. */
+void cm_pv_copy_word(char *field, size_t size, const struct cm_pv_str *word)
+{
+	memcpy_and_pad(field, size, word->chars, min(word->len, size - 1), '\0');
+}
+
+/*
+ * Rust cannot test the static keys of these tracepoints. It counts how many are
+ * enabled instead, and prepares their arguments only if any is.
+ */
 int cm_pv_trace_enable(void)
 {
 	cm_pv_on_tracing(true);
@@ -25,26 +33,25 @@ void cm_pv_trace_disable(void)
 	cm_pv_on_tracing(false);
 }
 
-void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *before,
-			   const struct cm_pv_mad_trace *after, struct cm_pv_str message)
+void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad)
 {
-	trace_mlx4_cm_pv_translate(ibdev, before, after, &message);
+	trace_mlx4_cm_pv_translate(ibdev, mad);
 }
 
 void cm_pv_trace_drop(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad,
-		      struct cm_pv_str message, struct cm_pv_str reason)
+		      struct cm_pv_str reason)
 {
-	trace_mlx4_cm_pv_drop(ibdev, mad, &message, &reason);
+	trace_mlx4_cm_pv_drop(ibdev, mad, &reason);
 }
 
 void cm_pv_trace_state(struct ib_device *ibdev, const struct cm_pv_entry_trace *entry,
-		       struct cm_pv_str old_state, struct cm_pv_str new_state)
+		       struct cm_pv_str old_state)
 {
-	trace_mlx4_cm_pv_state(ibdev, entry, &old_state, &new_state);
+	trace_mlx4_cm_pv_state(ibdev, entry, &old_state);
 }
 
 void cm_pv_trace_free(struct ib_device *ibdev, const struct cm_pv_entry_trace *entry,
-		      struct cm_pv_str state, struct cm_pv_str reason)
+		      struct cm_pv_str reason)
 {
-	trace_mlx4_cm_pv_free(ibdev, entry, &state, &reason);
+	trace_mlx4_cm_pv_free(ibdev, entry, &reason);
 }

@@ -228,7 +228,7 @@ load_standin() {
 
 # Since 7.3 the C code frees a handshake that has not ended after 60 s.
 c_code_times_handshakes() {
-	[[ $(uname -r) != 7.2.* ]]
+	modprobe mlx4_ib && grep -qa rtu_timeout /sys/kernel/btf/mlx4_ib
 }
 
 wait_for_transition() {

@@ -21,7 +21,9 @@ expect_freed_after() {
 	expect_attrs mlx4_0 entries/total=0 counters/expired=1
 	expect_eq "the list of entries" "$(<"$ENTRIES")" ""
 	send "$EINVAL" out dreq local=10 remote=7
-	send "$ENOENT" in dreq local=7 remote="$pv"
+	send 0 in dreq local=7 remote="$pv"
+	expect_eq "the late DREQ's remote id" "$remote_id" "$pv"
+	expect_attrs mlx4_0 counters/unknown_dreqs=1
 }
 
 after_a_received_rej() {

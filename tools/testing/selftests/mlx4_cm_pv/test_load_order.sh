@@ -83,6 +83,35 @@ mlx4_ib_reloaded() {
 	close live
 }
 
+# This is how operators change num_vfs.
+mlx4_core_reloaded() {
+	attach
+	standin destroy 0
+	rmmod mlx4_ib mlx4_core
+	modprobe mlx4_ib
+	standin create 0
+	cm-traffic open doomed count=10
+	standin reset 0 1
+	expect_mapped doomed 0
+}
+
+ib_cm_is_loaded() {
+	[ ! -d /sys/module/ib_cm ] || rmmod ib_cm
+	load_module
+	[ -d /sys/module/ib_cm ] || fail "ib_cm is not loaded"
+}
+
+each_attach_is_announced() {
+	# shellcheck disable=SC2016
+	busybox uevent sh -c '[ -z "$CM_PV_STATE" ] || echo "$ACTION ${DEVPATH##*/} $CM_PV_STATE"' \
+		>events &
+	wait_for 10 grep -q "^[0-9a-f]* 15 *$! " /proc/net/netlink
+	attach
+	standin create 1 vf
+	standin create 2
+	wait_for 30 holds events "$(printf 'change mlx4_%s attached\n' 0 2)"
+}
+
 devices_come_and_go() {
 	attach
 	cm-traffic open live count=10
@@ -178,6 +207,7 @@ unloading_leaves_a_wrong_build_alone() {
 
 prepare_drivers
 run_cases module_before_mlx4_ib module_without_mlx4_ib mlx4_ib_removed_first mlx4_ib_reloaded \
+	mlx4_core_reloaded ib_cm_is_loaded each_attach_is_announced \
 	devices_come_and_go other_devices_before_the_module other_devices_after_the_module \
 	wrong_build_before_the_module wrong_build_after_the_module \
 	unloading_leaves_a_wrong_build_alone

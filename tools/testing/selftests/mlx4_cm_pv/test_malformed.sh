@@ -8,17 +8,21 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
+list_entries() {
+	sed 's/ age=[0-9]*$//' "$ENTRIES"
+}
+
 # cm-traffic fails if one of them passes or is changed.
 malformed_mads_are_dropped_unmodified() {
 	local before infiniband roce
 	attach
 	cm-traffic open live count=2
-	before=$(<"$ENTRIES")
+	before=$(list_entries)
 	infiniband=$(cm-traffic malformed live)
 	roce=$(cm-traffic malformed live link=roce port=2)
 	expect_attrs mlx4_0 drops/malformed=$((infiniband + roce)) requests=0
 	sleep 1300
-	expect_eq "the list of entries" "$(<"$ENTRIES")" "$before"
+	expect_eq "the list of entries" "$(list_entries)" "$before"
 	close live
 }
 
@@ -26,7 +30,7 @@ ignored_mads_change_no_state() {
 	local before
 	attach
 	connect 1 10
-	before=$(<"$ENTRIES")
+	before=$(list_entries)
 	send 0 in dreq local=8 remote="$pv"
 	send 0 in drep local=7 remote="$pv"
 	send 0 in rej local=8 remote="$pv"
@@ -35,7 +39,7 @@ ignored_mads_change_no_state() {
 	send 0 in mra local=7 remote="$pv" about=3
 	send 0 out rej local=10 remote=8 about=0
 	send "$EINVAL" out rej vf=2 local="$pv" remote=7
-	expect_eq "the list of entries" "$(<"$ENTRIES")" "$before"
+	expect_eq "the list of entries" "$(list_entries)" "$before"
 }
 
 # mlx4_ib allows 128 functions, whatever the number of VFs.

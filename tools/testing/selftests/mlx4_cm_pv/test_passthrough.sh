@@ -74,7 +74,7 @@ expect_error() {
 # expect_refusal VFS TEXT...: and no guest boots.
 expect_refusal() {
 	expect_error demo "$@"
-	expect_failure compgen -G "$MOCK_ROOT/vf[0-9]"
+	expect_failure '^$' compgen -G "$MOCK_ROOT/vf[0-9]"
 }
 
 # expect_guest NAME TEXT...

@@ -90,6 +90,17 @@ reversed_detach() {
 	finish_traffic
 }
 
+a_reversed_detach_keeps_overrides() {
+	attach
+	put "$CM_PV/functions/1/quota" 7
+	standin stall
+	put "$PATCH/enabled" 0
+	put "$PATCH/enabled" 1
+	wait_for_transition
+	put "$PARAMETERS/quota" 9
+	expect_attrs mlx4_0 state=attached functions/1/quota=7 functions/2/quota=9
+}
+
 devices_come_and_go_in_a_stalled_attach() {
 	standin create 0
 	standin stall
@@ -145,5 +156,6 @@ an_inherited_handshake_keeps_its_deadline() {
 }
 
 run_cases stalled_attach reversed_attach stalled_detach reversed_detach \
+	a_reversed_detach_keeps_overrides \
 	devices_come_and_go_in_a_stalled_attach devices_come_and_go_in_a_stalled_detach \
 	a_cumulative_patch_is_refused_until_detach an_inherited_handshake_keeps_its_deadline

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One call of a handler by the driver, and the gate in front of the C code's handlers.
+
+use core::ptr;
+
+use kernel::sync::MutexGuard;
+
+use super::{bindings, hooks, IbDevice};
+use crate::protocol::{Function, Link, Mad};
+
+pub(super) type MadBytes = [u8; Mad::SIZE];
+
+const _: () = assert!(Mad::SIZE == bindings::CM_PV_MAD_SIZE as usize);
+
+/// While this exists, no other thread is in one of the C code's handlers, on any device.
+///
+/// # Invariants
+///
+/// It holds the module's one gate, which everything that enters or empties the C code asks for.
+pub(crate) struct ClosedGate<'a> {
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl ClosedGate<'_> {
+    /// # Safety
+    ///
+    /// The result must not outlive the call that the shim is making.
+    pub(super) unsafe fn close() -> Self {
+        // SAFETY: As the caller promises.
+        let gate = unsafe { &hooks::shared().gate };
+        Self {
+            _guard: gate.lock(),
+        }
+    }
+}
+
+/// A MAD on its way from a function to the wire.
+///
+/// # Invariants
+///
+/// The fields are the driver's arguments for a call that lasts for `'a`.
+pub(crate) struct Outbound<'a> {
+    pub(super) device: &'a IbDevice,
+    pub(super) port: i32,
+    pub(super) slave: i32,
+    pub(super) mad: &'a mut MadBytes,
+}
+
+impl<'a> Outbound<'a> {
+    pub(crate) fn device(&self) -> &'a IbDevice {
+        self.device
+    }
+
+    pub(crate) fn port(&self) -> u8 {
+        self.port as u8
+    }
+
+    /// The driver's number for the function that sent it.
+    pub(crate) fn slave(&self) -> i32 {
+        self.slave
+    }
+
+    pub(crate) fn mad(&mut self) -> Mad<'_> {
+        Mad::new(self.mad)
+    }
+
+    pub(crate) fn close_gate(&self) -> ClosedGate<'a> {
+        // SAFETY: The call lasts for `'a`.
+        unsafe { ClosedGate::close() }
+    }
+
+    /// Lets the C code handle it, and returns its status.
+    pub(crate) fn pass_through(&mut self, _gate: &ClosedGate<'_>) -> i32 {
+        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
+        // SAFETY: By the type invariants, this is the call that the driver meant to make.
+        unsafe { bindings::cm_pv_original_multiplex(device, self.port, self.slave, mad) }
+    }
+}
+
+/// A MAD on its way from the wire to a function.
+///
+/// # Invariants
+///
+/// The fields are the driver's arguments for a call that lasts for `'a`.
+pub(crate) struct Inbound<'a> {
+    pub(super) device: &'a IbDevice,
+    pub(super) port: i32,
+    /// Where the driver takes the function from. On RoCE it has chosen one, and passes none.
+    pub(super) slave: Option<&'a mut i32>,
+    pub(super) mad: &'a mut MadBytes,
+}
+
+impl<'a> Inbound<'a> {
+    pub(crate) fn device(&self) -> &'a IbDevice {
+        self.device
+    }
+
+    pub(crate) fn port(&self) -> u8 {
+        self.port as u8
+    }
+
+    pub(crate) fn link(&self) -> Link {
+        match self.slave {
+            Some(_) => Link::InfiniBand,
+            None => Link::Roce,
+        }
+    }
+
+    pub(crate) fn mad(&mut self) -> Mad<'_> {
+        Mad::new(self.mad)
+    }
+
+    /// Tells this MAD from the others that the driver has in hand.
+    pub(crate) fn address(&self) -> usize {
+        self.mad.as_ptr() as usize
+    }
+
+    /// Tells the driver whose the MAD is. That is possible on InfiniBand only.
+    pub(crate) fn deliver_to(&mut self, function: Function) {
+        if let Some(slave) = &mut self.slave {
+            **slave = function.number().into();
+        }
+    }
+
+    pub(crate) fn close_gate(&self) -> ClosedGate<'a> {
+        // SAFETY: The call lasts for `'a`.
+        unsafe { ClosedGate::close() }
+    }
+
+    /// Lets the C code handle it, and returns its status.
+    pub(crate) fn pass_through(&mut self, _gate: &ClosedGate<'_>) -> i32 {
+        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
+        let slave = self
+            .slave
+            .as_deref_mut()
+            .map_or(ptr::null_mut(), ptr::from_mut);
+        // SAFETY: By the type invariants, this is the call that the driver meant to make.
+        unsafe { bindings::cm_pv_original_demux(device, self.port, slave, mad) }
+    }
+}

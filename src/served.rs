@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The map of a device that the module serves, and the timing of its cleanup.
+
+use kernel::prelude::*;
+
+use crate::{
+    glue::{self, Cleanup, IbDevice, Master},
+    host::{IdMap, KernelHost},
+    protocol::Instant,
+};
+
+/// The kernel's timer wheel rounds a delay up by as much as an eighth, so a delay longer than this
+/// is taken in steps.
+const LONGEST_LAST_SLEEP_NANOS: u64 = 4_000_000_000;
+
+/// Waking the cleanup costs thousands of instructions. Once it has caught up it rests this long,
+/// so that even a quiet device shares that cost between several entries.
+const REST_NANOS: u64 = 2_000_000_000;
+
+pub(crate) struct Served {
+    pub(crate) host: KernelHost,
+    pub(crate) map: IdMap,
+    /// The wire id that the C code would have used next.
+    pub(crate) legacy_next_id: u32,
+    cleanup: Cleanup,
+    /// The deadline that the cleanup is queued for.
+    queued_for: Instant,
+}
+
+impl Served {
+    pub(crate) fn new(master: &Master<'_>) -> Result<KBox<Self>> {
+        let served = Self {
+            host: KernelHost::new(master.guids()).ok_or(ENOMEM)?,
+            map: IdMap::new(glue::random_seed()).ok_or(ENOMEM)?,
+            legacy_next_id: 0,
+            cleanup: Cleanup::new(master.device())?,
+            queued_for: Instant::NEVER,
+        };
+        Ok(KBox::new(served, GFP_KERNEL)?)
+    }
+
+    pub(crate) fn device(&self) -> &IbDevice {
+        self.host.guids.device()
+    }
+
+    /// Brings the cleanup forward if the map has a deadline before the one that it is queued for.
+    pub(crate) fn keep_cleanup_in_time(&mut self) {
+        if let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) {
+            self.queue_cleanup(deadline, 0);
+        }
+    }
+
+    /// Frees one batch of what is due. The lock is released between batches, so a handler waits
+    /// for no more than two.
+    pub(crate) fn clean_up(&mut self) {
+        self.map.expire(&mut self.host);
+        match self.map.next_deadline() {
+            Some(deadline) => self.queue_cleanup(deadline, REST_NANOS),
+            None => self.queued_for = Instant::NEVER,
+        }
+    }
+
+    #[cold]
+    fn queue_cleanup(&mut self, deadline: Instant, rest_nanos: u64) {
+        self.queued_for = deadline;
+        self.cleanup
+            .run_in(match deadline.nanos_since(glue::now()) {
+                0 => 0,
+                left @ ..=LONGEST_LAST_SLEEP_NANOS => left.max(rest_nanos),
+                left => left / 4 * 3,
+            });
+    }
+}
