@@ -20,11 +20,9 @@
 mod capture;
 mod delay;
 mod fault;
-mod message;
 mod parse;
 
 pub use capture::{Capture, Datagram, Link};
 pub use delay::DelayLine;
 pub use fault::{Fate, Faults, Hop, Place};
-pub use message::{Message, MAD_SIZE};
 pub use parse::{ParseError, SYNTAX};

@@ -6,7 +6,7 @@
 
 use anyhow::Result;
 use clap::{arg, value_parser, ArgMatches, Command};
-use connectx3::{control, server::Sockets, Card, Options, MAX_VFS};
+use connectx3::{control, server::Sockets, Card, Options, MAX_PORTS, MAX_VFS};
 use std::{
     io::{self, Write},
     panic,
@@ -25,6 +25,18 @@ fn link_delay(text: &str) -> Result<Option<Duration>, &'static str> {
     }
 }
 
+fn ports(text: &str) -> Result<Vec<Link>, &'static str> {
+    let link = |name| match name {
+        "ib" => Some(Link::InfiniBand),
+        "eth" => Some(Link::Ethernet),
+        _ => None,
+    };
+    let links: Option<Vec<_>> = text.split(',').map(link).collect();
+    links
+        .filter(|links| links.len() <= MAX_PORTS)
+        .ok_or("it must be ib or eth, or two of them with a comma between")
+}
+
 fn command_line() -> Command {
     let directory = arg!(<DIRECTORY> "Where the sockets are").value_parser(value_parser!(PathBuf));
     let serve = Command::new("serve")
@@ -35,10 +47,13 @@ fn command_line() -> Command {
             arg!(--vfs <N> "How many virtual functions there are")
                 .value_parser(value_parser!(u8).range(0..=MAX_VFS as i64))
                 .default_value("2"),
+            arg!(--ports <KINDS> "Each port's link: ib, eth, or two such as ib,eth")
+                .value_parser(ports)
+                .default_value("ib"),
             arg!(--link <SECONDS> "When the link is up after the driver opens the port, or 'manual'")
                 .value_parser(link_delay)
                 .default_value("5"),
-            arg!(--pcap <FILE> "Capture the datagrams on the wire")
+            arg!(--pcap <FILE> "Capture the wire, for port 1's kind of link")
                 .value_parser(value_parser!(PathBuf)),
             arg!(--"tunnel-pcap" <FILE> "Capture the MADs in the functions' tunnels")
                 .value_parser(value_parser!(PathBuf)),
@@ -66,16 +81,18 @@ fn serve(arguments: &ArgMatches) -> Result<()> {
     let vfs = required::<u8>(arguments, "vfs").into();
     // First, so that a second model does not empty the captures of one that is running.
     let sockets = Sockets::bind(&required::<PathBuf>(arguments, "DIRECTORY"), vfs)?;
-    let capture = |name| {
+    let ports: Vec<Link> = required(arguments, "ports");
+    let capture = |name, link| {
         let path = arguments.get_one::<PathBuf>(name);
-        path.map(|path| Capture::create(path, Link::InfiniBand))
+        path.map(|path| Capture::create(path, link))
     };
     let options = Options {
         vfs,
         link_delay: required(arguments, "link"),
         faults: arguments.get_one("faults").cloned().unwrap_or_default(),
-        wire_capture: capture("pcap").transpose()?,
-        tunnel_capture: capture("tunnel-pcap").transpose()?,
+        wire_capture: capture("pcap", ports[0]).transpose()?,
+        tunnel_capture: capture("tunnel-pcap", Link::InfiniBand).transpose()?,
+        ports,
         verbose: arguments.get_flag("verbose"),
     };
 

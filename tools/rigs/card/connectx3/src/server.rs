@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Serves a card: a vfio-user socket and a thread for each function, a thread for the control
-//! socket, and one for timers. One lock covers the card, and nothing blocks while it is held.
+//! Serves a card: a vfio-user socket and a thread for each function, one for each control
+//! client, and one for timers. One lock covers the card, and nothing blocks while it is held.
 
-use crate::{control, mmio::Bar, pci, Card};
+use crate::{bus::pci, control, device::mmio::Bar, Card};
 use anyhow::{bail, Context, Result};
 use std::{
     fs::{self, File},
@@ -42,10 +42,10 @@ impl Shared {
 
     fn with<T>(&self, action: impl FnOnce(&mut Card) -> T) -> T {
         let mut card = self.lock();
-        card.now = Instant::now();
-        let deadline = card.deadline();
+        card.bus().now = Instant::now();
+        let deadline = card.engine.deadline();
         let result = action(&mut card);
-        if card.deadline() != deadline {
+        if card.engine.deadline() != deadline {
             self.deadline_moved.notify_one();
         }
         result
@@ -54,11 +54,11 @@ impl Shared {
     fn run_timers(&self) -> ! {
         loop {
             let card = self.lock();
-            let wait = card.deadline().map_or(Duration::MAX, |deadline| {
+            let wait = card.engine.deadline().map_or(Duration::MAX, |deadline| {
                 deadline.saturating_duration_since(Instant::now())
             });
             drop(self.deadline_moved.wait_timeout(card, wait));
-            self.with(Card::run_timers);
+            self.with(|card| card.engine.run_timers());
         }
     }
 }
@@ -77,7 +77,7 @@ impl ServerBackend for Backend<'_> {
             BAR0 => card.read_bar(function, Bar::Registers, offset, data),
             BAR2 => card.read_bar(function, Bar::Uar, offset, data),
             CONFIG => {
-                let function = &mut card.bus.functions[function];
+                let function = &mut card.bus().functions[function];
                 function.connected = true;
                 function.config.read(offset as usize, data);
             }
@@ -91,7 +91,7 @@ impl ServerBackend for Backend<'_> {
         self.shared.with(|card| match region {
             BAR0 => card.write_bar(function, Bar::Registers, offset, data),
             BAR2 => card.write_bar(function, Bar::Uar, offset, data),
-            CONFIG => (card.bus.functions[function].config).write(offset as usize, data),
+            CONFIG => (card.bus().functions[function].config).write(offset as usize, data),
             _ => {}
         });
         Ok(())
@@ -109,9 +109,9 @@ impl ServerBackend for Backend<'_> {
         let (function, writable) = (self.function, flags.contains(DmaMapFlags::WRITE));
         if let Some(file) = file.map(|file| FileOffset::new(file, offset)) {
             self.shared.with(|card| {
-                let memory = &mut card.bus.functions[function].memory;
+                let memory = &mut card.bus().functions[function].memory;
                 if let Err(error) = memory.map_file(address, size as usize, file, writable) {
-                    card.note(format_args!(
+                    card.bus().note(format_args!(
                         "function {function}: no DMA at {address:#x}: {error}"
                     ));
                 }
@@ -126,7 +126,7 @@ impl ServerBackend for Backend<'_> {
             false => (address, size),
         };
         self.shared.with(|card| {
-            card.bus.functions[self.function]
+            card.bus().functions[self.function]
                 .memory
                 .unmap(address, size)
         });
@@ -151,7 +151,7 @@ impl ServerBackend for Backend<'_> {
             let count = if count == 0 { pci::MSIX_VECTORS } else { count };
             let mut files = files.into_iter();
             self.shared.with(|card| {
-                let vectors = card.bus.functions[self.function].vectors.iter_mut();
+                let vectors = card.bus().functions[self.function].vectors.iter_mut();
                 for vector in vectors.skip(start as usize).take(count as usize) {
                     *vector = files.next();
                 }
@@ -207,7 +207,10 @@ fn serve_function(shared: &Shared, function: usize, listener: UnixListener) -> !
         let ending = server.run(&mut Backend { shared, function });
         shared.with(|card| card.disconnect(function));
         if let Err(error) = ending {
-            shared.with(|card| card.note(format_args!("function {function}: {error}")));
+            shared.with(|card| {
+                card.bus()
+                    .note(format_args!("function {function}: {error}"))
+            });
             thread::sleep(RETRY_PAUSE);
         }
     }
@@ -257,10 +260,7 @@ impl Sockets {
                 scope.spawn(move || serve_function(shared, function, listener));
             }
             scope.spawn(move || {
-                for stream in self.control.incoming().flatten() {
-                    // A client that hangs up early has lost only its own answer.
-                    let _ = control::serve(stream, |text| shared.with(|card| card.obey(text)));
-                }
+                control::serve(self.control, |text| shared.with(|card| card.obey(text)))
             });
             shared.run_timers()
         })

@@ -4,7 +4,10 @@
 
 mod commands;
 mod connections;
+mod control;
 mod datagrams;
 mod driver;
+mod ethernet;
 mod random;
+mod registration;
 mod subnet;

@@ -4,13 +4,18 @@
 
 use super::driver::*;
 use crate::{
-    card::PF,
-    comm,
-    command::{hcr, opcode, Status},
-    eq::{Event, Kind},
-    layout::build,
-    mmio::{self, Bar},
-    qp::{context, State, Transport},
+    base::{command::Status, layout::build},
+    bus::functions::PF,
+    device::{
+        comm,
+        command::opcode,
+        mmio::{self, Bar},
+        registers::{self, hcr},
+    },
+    queues::{
+        eq::{Event, Kind},
+        qp::{context, State, Transport},
+    },
 };
 use std::{
     io::Read,
@@ -36,7 +41,7 @@ fn an_unknown_command_fails_and_is_counted() {
 fn a_vf_has_no_command_register() {
     let mut driver = Driver::new();
     let register: [u8; 28] = build(&[(hcr::OPCODE, 0x777), (hcr::GO, 1)]);
-    (driver.card).write_bar(1, Bar::Registers, mmio::HCR, &register);
+    (driver.card).write_bar(1, Bar::Registers, registers::HCR, &register);
     assert_eq!(driver.card.unknown_commands, 0);
 }
 
@@ -45,7 +50,7 @@ fn an_event_queue_interrupts_once_for_each_arming() {
     let mut driver = Driver::new();
     let (eventfd, mut guest) = UnixStream::pair().unwrap();
     guest.set_nonblocking(true).unwrap();
-    driver.card.bus.functions[PF].vectors[0] = Some(OwnedFd::from(eventfd).into());
+    driver.card.engine.hca.bus.functions[PF].vectors[0] = Some(OwnedFd::from(eventfd).into());
     let mut interrupts = || guest.read(&mut [0; 64]).unwrap_or(0) / 8;
 
     nop_with_event(&mut driver, 1);
@@ -81,7 +86,7 @@ fn a_request_is_announced_whether_it_or_the_arming_comes_first() {
     driver.run(opcode::ARM_COMM_CHANNEL, 0, PF, &[]);
     assert_eq!(announced(&mut driver), [(Kind::CommChannel as u8, 0b100)]);
 
-    let reply = mmio::COMM_PAGE + comm::pair(2) + 4;
+    let reply = registers::COMM_PAGE + comm::pair(2) + 4;
     (driver.card).write_bar(PF, Bar::Registers, reply, &TOGGLE.to_be_bytes());
     driver.run(opcode::ARM_COMM_CHANNEL, 0, PF, &[]);
     assert_eq!(announced(&mut driver), []);

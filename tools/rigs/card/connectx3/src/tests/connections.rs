@@ -4,33 +4,35 @@
 
 use super::driver::*;
 use crate::{
-    card::PF,
-    command,
-    cq::{cqe, Syndrome},
-    eq::Kind,
-    layout::build,
-    mmio, port,
-    qp::{context, Transport},
-    region::{mpt, Segment},
-    reliable::remote,
-    send::opcode,
+    base::layout::build,
+    bus::functions::PF,
+    device::{command, mmio},
+    network::port,
+    queues::{
+        cq::{cqe, Syndrome},
+        eq::Kind,
+        qp::{context, Transport},
+        region::mpt,
+        wqe::{opcode, Segment},
+    },
+    transport::reliable::remote,
 };
 use std::time::Duration;
 
 /// On functions 1 and 2.
-const CLIENT: u32 = 0x901;
-const SERVER: u32 = 0x902;
-const OK: u8 = 0;
+pub const CLIENT: u32 = 0x901;
+pub const SERVER: u32 = 0x902;
+pub const OK: u8 = 0;
 /// An offset in a region at which five bytes cross from one page to the next.
 const STRADDLING: u64 = PAGE - REGION_START % PAGE - 2;
 const MOMENT: Duration = Duration::from_millis(20);
 
-fn connected(changes: Values) -> Driver {
+pub fn connected(changes: Values) -> Driver {
     let mut driver = Driver::new();
     for (owner, qpn, peer) in [(1, CLIENT, SERVER), (2, SERVER, CLIENT)] {
         let settings = [
             (context::REMOTE_QP, peer.into()),
-            (context::REMOTE_LID, port::LID.into()),
+            (context::REMOTE_LID, port::LIDS[0].into()),
             (context::REMOTE_READ, 1),
             (context::REMOTE_WRITE, 1),
             (context::RNR_RETRIES, 7),
@@ -45,7 +47,7 @@ fn connected(changes: Values) -> Driver {
     driver
 }
 
-fn far(end: Segment) -> [u8; remote::SIZE] {
+pub fn far(end: Segment) -> [u8; remote::SIZE] {
     build(&[
         (remote::ADDRESS, end.address),
         (remote::KEY, end.key.into()),
@@ -73,7 +75,7 @@ fn a_send_is_gathered_and_scattered_on_every_lap() {
             [SERVER, 8, 0xfeed, round.into()]
         );
     }
-    assert_eq!(driver.card.deadline(), None, "an idle card sleeps");
+    assert_eq!(driver.card.engine.deadline(), None, "an idle card sleeps");
 }
 
 #[test]
@@ -197,7 +199,7 @@ fn a_send_waits_for_a_receive_as_long_as_it_was_told_to() {
 fn a_send_fails_when_the_peer_stays_away() {
     let losses: [fn(&mut Driver); 3] = [
         |driver| driver.run(command::opcode::TO_RST_QP, SERVER, PF, &[]),
-        |driver| driver.card.lower_link(),
+        |driver| driver.card.engine.lower_link(0),
         |driver| {
             driver.doorbell(2, 0, &[0]);
             driver.card.reset_function(2);

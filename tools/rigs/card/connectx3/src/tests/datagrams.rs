@@ -4,19 +4,19 @@
 
 use super::driver::*;
 use crate::{
-    card::PF,
-    command::{self, hcr},
-    cq::{cqe, Syndrome},
-    datagram::address,
-    layout::{build, fill, Field},
-    multicast::entry,
-    packet::GRH_SIZE,
-    port,
-    qp::{context, Transport},
-    send::opcode,
+    base::layout::{build, fill, Field},
+    bus::functions::PF,
+    device::{command, registers::hcr},
+    network::{packet::GRH_SIZE, port, steering::entry},
+    queues::{
+        cq::{cqe, Syndrome},
+        qp::{context, Transport},
+        wqe::opcode,
+    },
+    transport::datagram::address,
 };
+use mad::{Mad, Message};
 use std::time::Duration;
-use wire::{Message, MAD_SIZE};
 
 /// On functions 1 and 2.
 const SENDER: u32 = 0x901;
@@ -34,7 +34,7 @@ fn pair() -> Driver {
 
 fn to(qpn: u32, changes: Values) -> [u8; address::SIZE] {
     let mut address = build(&[
-        (address::LID, port::LID.into()),
+        (address::LID, port::LIDS[0].into()),
         (address::QP, qpn.into()),
         (address::QKEY, QKEY),
     ]);
@@ -45,9 +45,9 @@ fn to(qpn: u32, changes: Values) -> [u8; address::SIZE] {
 #[test]
 fn a_vf_cannot_choose_its_source_gid() {
     let mut driver = pair();
-    driver.card.port.guids[1..3].copy_from_slice(&[0x11, 0x22]);
+    driver.card.engine.ports[0].guids[1..3].copy_from_slice(&[0x11, 0x22]);
     let mut address = to(RECEIVER, &[(address::HAS_GRH, 1), (address::GID_INDEX, 0)]);
-    address::GID.set(&mut address, driver.card.port.gid(2));
+    address::GID.set(&mut address, driver.card.engine.ports[0].gid(2));
     driver.send(SENDER, opcode::SEND, &[&address, &inline(b"data")]);
 
     let completion = driver.completions(2)[0];
@@ -58,7 +58,7 @@ fn a_vf_cannot_choose_its_source_gid() {
     );
     assert_eq!(
         driver.read_region(2, 8, 16),
-        driver.card.port.gid(1).to_be_bytes()
+        driver.card.engine.ports[0].gid(1).to_be_bytes()
     );
     assert_eq!(driver.read_region(2, GRH_SIZE as u64, 4), b"data");
 }
@@ -117,7 +117,7 @@ fn a_datagram_that_is_too_long_does_not_stop_its_receiver() {
 #[test]
 fn only_loopback_works_without_a_link() {
     let mut driver = pair();
-    driver.card.lower_link();
+    driver.card.engine.lower_link(0);
     for loopback in [0, 1] {
         driver.send(
             SENDER,
@@ -176,19 +176,22 @@ fn a_group_reaches_its_members_along_a_chain_that_loops() {
 /// How many copies of an RTU from function 1 reach the PF at once, and after a minute.
 fn copies(rules: &str, in_tunnel: bool) -> [usize; 2] {
     let mut driver = Driver::new();
-    let (proxy, qp1) = (driver.card.proxy_qp1(1), driver.card.internal_qpn(1));
+    let (proxy, qp1) = (
+        driver.card.engine.hca.proxy_qp1(0, 1),
+        driver.card.engine.hca.internal_qpn(0, 1),
+    );
     driver.create_qp(1, proxy, Transport::Datagram, &[]);
     driver.create_qp(PF, qp1, Transport::Datagram, &[]);
     (0..2).for_each(|_| driver.post_receive(qp1, own(PF, 0, ROOM)));
     driver.card.obey(&format!("fault {rules}")).unwrap();
 
-    let mut mad = Message::Rtu.blank_mad();
+    let mut mad = Mad::new(Message::Rtu).0;
     mad[24..32].copy_from_slice(b"two ids.");
     let header = vec![0; if in_tunnel { 56 } else { 0 }];
     driver.write_region(1, 0, &mad);
     let address = to(1, &[(address::LOOPBACK, in_tunnel.into())]);
     driver.write_region(1, 1024, &header);
-    let list = [own(1, 1024, header.len()), own(1, 0, MAD_SIZE)].map(pointer);
+    let list = [own(1, 1024, header.len()), own(1, 0, mad::SIZE)].map(pointer);
     driver.send(proxy, opcode::SEND, &[&address, list.as_flattened()]);
 
     let at_once = driver.completions(PF).len();
@@ -196,7 +199,7 @@ fn copies(rules: &str, in_tunnel: bool) -> [usize; 2] {
     let counts = [at_once, driver.completions(PF).len()];
     if counts != [0, 0] {
         let start = (GRH_SIZE + header.len()) as u64;
-        assert_eq!(driver.read_region(PF, start, MAD_SIZE as u64), mad);
+        assert_eq!(driver.read_region(PF, start, mad::SIZE as u64), mad);
     }
     counts
 }
@@ -211,4 +214,45 @@ fn faults_strike_where_they_are_aimed_and_change_no_byte() {
         assert_eq!(copies(&format!("delay 59s RTU {place}"), in_tunnel), [0, 1]);
     }
     assert_eq!(copies("drop RTU at tunnel from 2", true), [1, 0]);
+}
+
+#[test]
+fn a_datagram_crosses_to_the_other_port_while_both_have_a_cable() {
+    let mut driver = Driver::with_ports(&[wire::Link::InfiniBand; 2]);
+    driver.create_qp(1, SENDER, Transport::Datagram, &[]);
+    driver.create_qp(2, RECEIVER, Transport::Datagram, &[(context::PORT, 1)]);
+    (0..2).for_each(|_| driver.post_receive(RECEIVER, own(2, 0, ROOM)));
+    let arrivals = |driver: &mut Driver, port: usize| {
+        let address = to(RECEIVER, &[(address::LID, port::LIDS[port].into())]);
+        driver.send(SENDER, opcode::SEND, &[&address]);
+        driver.completions(2).len()
+    };
+    assert_eq!(arrivals(&mut driver, 0), 0);
+    assert_eq!(arrivals(&mut driver, 1), 1);
+    driver.card.obey("link down 2").unwrap();
+    assert_eq!(arrivals(&mut driver, 1), 0);
+    assert!(driver
+        .card
+        .obey("status")
+        .unwrap()
+        .starts_with("link: up, down\n"));
+}
+
+#[test]
+fn a_stalled_tunnel_completes_nothing_until_it_runs_again() {
+    let mut driver = Driver::new();
+    let proxy = driver.card.engine.hca.proxy_qp1(0, 2);
+    let tunnel = proxy + 1024;
+    driver.create_qp(PF, tunnel, Transport::Datagram, &[]);
+    driver.card.obey("tunnel stall 2").unwrap();
+    driver.send(
+        tunnel,
+        opcode::SEND,
+        &[&to(proxy, &[(address::LOOPBACK, 1)])],
+    );
+    driver.pass(Duration::from_secs(1));
+    assert_eq!(driver.syndromes(PF), [0; 0]);
+    driver.card.obey("tunnel run 2").unwrap();
+    driver.pass(Duration::from_secs(1));
+    assert_eq!(driver.syndromes(PF), [0]);
 }

@@ -6,18 +6,20 @@
 //! shows. Each has one event queue, one completion queue and one region.
 
 use crate::{
-    card::PF,
-    command::{hcr, opcode, HCR_SIZE},
-    cq::{self, cqe},
-    eq,
-    firmware::Settings,
-    icm::Entry,
-    layout::{build, fill, Field},
-    mmio::{self, Bar},
-    qp::{context, Transport},
-    receive::segment,
-    region::{mpt, Segment},
-    send::control,
+    base::layout::{build, fill, Field},
+    bus::{buffer::Entry, functions::PF, settings::Settings},
+    device::{
+        command::opcode,
+        mmio::{self, Bar},
+        registers::{self, hcr, HCR_SIZE},
+    },
+    queues::{
+        cq::{self, cqe},
+        eq,
+        qp::{context, Transport},
+        region::mpt,
+        wqe::{control, segment, Segment},
+    },
     Card, Options,
 };
 use std::{
@@ -25,6 +27,7 @@ use std::{
     time::{Duration, Instant},
 };
 use vm_memory::MmapRegion;
+use wire::Link;
 
 pub const FUNCTIONS: usize = 3;
 pub const PAGE: u64 = 4096;
@@ -39,7 +42,7 @@ const COMPLETIONS: u64 = 5 * PAGE;
 const RECORDS: u64 = 6 * PAGE;
 /// Two pages, which the region has in the opposite order.
 pub const DATA: u64 = 8 * PAGE;
-const QUEUES: u64 = 16 * PAGE;
+pub const QUEUES: u64 = 16 * PAGE;
 
 pub const REGION_START: u64 = 0x7000_0100;
 pub const REGION_LENGTH: u64 = 2 * PAGE - 0x200;
@@ -49,8 +52,8 @@ pub const QKEY: u64 = 0x1234;
 pub const SPECIAL_BASE: u32 = 0x80;
 pub const CQ_ENTRIES: u32 = 16;
 const EQ_ENTRIES: u32 = 128;
-const QUEUE_ENTRIES: u32 = 8;
-const SEND_STRIDE: u64 = 128;
+pub const QUEUE_ENTRIES: u32 = 8;
+pub const SEND_STRIDE: u64 = 128;
 const RECEIVE_STRIDE: u64 = 32;
 
 pub type Values<'a> = &'a [(Field, u64)];
@@ -71,7 +74,7 @@ pub struct Driver {
     completions_taken: [u32; FUNCTIONS],
 }
 
-fn table_offset(address: u64) -> u64 {
+pub fn table_offset(address: u64) -> u64 {
     address / PAGE * 8
 }
 
@@ -109,7 +112,12 @@ pub fn inline(data: &[u8]) -> Vec<u8> {
 impl Driver {
     /// A card with two VFs, and its link up.
     pub fn new() -> Self {
+        Self::with_ports(&[Link::InfiniBand])
+    }
+
+    pub fn with_ports(ports: &[Link]) -> Self {
         let options = Options {
+            ports: ports.into(),
             vfs: FUNCTIONS - 1,
             ..Options::default()
         };
@@ -119,15 +127,17 @@ impl Driver {
             events_taken: [0; FUNCTIONS],
             completions_taken: [0; FUNCTIONS],
         };
-        for function in &mut driver.card.bus.functions {
+        for function in &mut driver.card.engine.hca.bus.functions {
             let memory = MmapRegion::new(MEMORY_SIZE as usize).unwrap();
             function.memory.map(0, memory, true);
         }
         driver.start();
         (0..FUNCTIONS).for_each(|function| driver.start_function(function));
         driver.run(opcode::MAP_EQ, EQN, PF, &[]);
-        driver.run(opcode::INIT_PORT, 1, PF, &[]);
-        driver.card.raise_link();
+        for port in 1..=ports.len() as u32 {
+            driver.run(opcode::INIT_PORT, port, PF, &[]);
+        }
+        driver.card.obey("link up").unwrap();
         driver.events(PF);
         driver
     }
@@ -190,13 +200,13 @@ impl Driver {
     }
 
     pub fn write(&self, function: usize, address: u64, data: &[u8]) {
-        let memory = &self.card.bus.functions[function].memory;
+        let memory = &self.card.engine.hca.bus.functions[function].memory;
         memory.write(address, data).unwrap();
     }
 
     pub fn read(&self, function: usize, address: u64, length: usize) -> Vec<u8> {
         let mut data = vec![0; length];
-        let memory = &self.card.bus.functions[function].memory;
+        let memory = &self.card.engine.hca.bus.functions[function].memory;
         memory.read(address, &mut data).unwrap();
         data
     }
@@ -221,8 +231,8 @@ impl Driver {
         let mut register: [u8; HCR_SIZE] = build(values);
         hcr::GO.set(&mut register, 1);
         self.card
-            .write_bar(PF, Bar::Registers, mmio::HCR, &register);
-        (self.card).read_bar(PF, Bar::Registers, mmio::HCR, &mut register);
+            .write_bar(PF, Bar::Registers, registers::HCR, &register);
+        (self.card).read_bar(PF, Bar::Registers, registers::HCR, &mut register);
         register
     }
 
@@ -250,8 +260,8 @@ impl Driver {
     }
 
     pub fn pass(&mut self, time: Duration) {
-        self.card.now += time;
-        self.card.run_timers();
+        self.card.engine.hca.bus.now += time;
+        self.card.engine.run_timers();
     }
 
     /// Makes a queue pair and takes it to RTS, with `settings` in every transition.
@@ -263,7 +273,14 @@ impl Driver {
         }
         let shape = |stride: u64| u64::from((QUEUE_ENTRIES.ilog2() << 3) | (stride.ilog2() - 4));
         let mut mailbox: [u8; context::SIZE] = build(&[
-            (context::TRANSPORT, transport as u64),
+            (
+                context::TRANSPORT,
+                (transport as u64).min(Transport::Raw as u64),
+            ),
+            (
+                context::IS_ETHERNET,
+                (transport == Transport::Ethernet).into(),
+            ),
             (context::SQ_SHAPE, shape(SEND_STRIDE)),
             (context::RQ_SHAPE, shape(RECEIVE_STRIDE)),
             (context::UAR_PAGE, UAR_PAGE),
@@ -303,17 +320,33 @@ impl Driver {
 
     /// Writes a signaled request, and does not ring.
     pub fn write_send(&mut self, qpn: u32, opcode: u32, body: &[&[u8]]) {
+        self.write_request(qpn, &[(control::OPCODE, opcode.into())], body);
+    }
+
+    fn write_request(&mut self, qpn: u32, settings: Values, body: &[&[u8]]) {
         let (queues, body) = (self.queues[&qpn], body.concat());
-        let control: [u8; control::SIZE] = build(&[
+        let mut control: [u8; control::SIZE] = build(&[
             (control::ODD_LAP, (queues.sent / QUEUE_ENTRIES).into()),
-            (control::OPCODE, opcode.into()),
             (control::UNITS, 1 + (body.len() / control::SIZE) as u64),
             (control::SIGNALED, 3),
             (control::IMMEDIATE, 0xfeed),
         ]);
-        let at = queues.buffer + u64::from(queues.sent % QUEUE_ENTRIES) * SEND_STRIDE;
-        self.write(queues.owner, at, &[&control[..], &body].concat());
-        self.queues.get_mut(&qpn).unwrap().sent += 1;
+        fill(&mut control, settings);
+        for (ahead, block) in (0..).zip([&control[..], &body].concat().chunks(SEND_STRIDE as usize))
+        {
+            let slot = (queues.sent + ahead) % QUEUE_ENTRIES;
+            self.write(
+                queues.owner,
+                queues.buffer + u64::from(slot) * SEND_STRIDE,
+                block,
+            );
+            self.queues.get_mut(&qpn).unwrap().sent += 1;
+        }
+    }
+
+    pub fn send_with(&mut self, qpn: u32, settings: Values, body: &[&[u8]]) {
+        self.write_request(qpn, settings, body);
+        self.ring(self.queues[&qpn].owner, UAR_PAGE, qpn);
     }
 
     pub fn ring(&mut self, function: usize, page: u64, qpn: u32) {
@@ -321,8 +354,7 @@ impl Driver {
     }
 
     pub fn send(&mut self, qpn: u32, opcode: u32, body: &[&[u8]]) {
-        self.write_send(qpn, opcode, body);
-        self.ring(self.queues[&qpn].owner, UAR_PAGE, qpn);
+        self.send_with(qpn, &[(control::OPCODE, opcode.into())], body);
     }
 
     fn take(&self, function: usize, ring: u64, size: u32, taken: u32) -> Vec<Entry> {

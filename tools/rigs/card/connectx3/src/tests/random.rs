@@ -4,19 +4,25 @@
 
 use super::driver::*;
 use crate::{
-    card::PF,
-    command::{hcr, opcode},
-    mmio::{self, Bar},
-    port,
-    qp::{context, Transport},
-    send,
+    bus::functions::PF,
+    device::{
+        command::opcode,
+        mmio::{self, Bar},
+        registers::hcr,
+    },
+    network::port,
+    queues::{
+        qp::{context, Transport},
+        wqe,
+    },
 };
 use fastrand::Rng;
 use std::time::Duration;
+use wire::Link;
 
 const SEEDS: u64 = 300;
 const STEPS: usize = 200;
-const QPS: [u32; 4] = [0x900, 0x901, 0x902, 0x903];
+const QPS: [u32; 6] = [0x900, 0x901, 0x902, 0x903, 0x904, 0x905];
 
 /// Mostly small, a limit, or something that the card knows, since the rest is refused early.
 fn number(random: &mut Rng) -> u64 {
@@ -39,25 +45,29 @@ fn bytes(random: &mut Rng, length: usize) -> Vec<u8> {
     (0..length / 4).flat_map(dword).collect()
 }
 
-/// Function 1 with a connection to itself and a datagram queue pair, and the PF with a raw one.
+/// Function 1 with a connection to itself and a queue pair for datagrams and for frames, and the PF
+/// with a raw one on each port.
 fn busy_card() -> Driver {
-    let mut driver = Driver::new();
+    let mut driver = Driver::with_ports(&[Link::InfiniBand, Link::Ethernet]);
     for (qpn, peer) in [(QPS[0], QPS[1]), (QPS[1], QPS[0])] {
         let settings = [
             (context::REMOTE_QP, peer.into()),
-            (context::REMOTE_LID, port::LID.into()),
+            (context::REMOTE_LID, port::LIDS[0].into()),
+            (context::MAY_REGISTER, 1),
             (context::REMOTE_READ, 1),
             (context::REMOTE_WRITE, 1),
         ];
         driver.create_qp(1, qpn, Transport::Reliable, &settings);
     }
     driver.create_qp(1, QPS[2], Transport::Datagram, &[]);
-    driver.create_qp(PF, QPS[3], Transport::Raw, &[]);
+    driver.create_qp(1, QPS[3], Transport::Ethernet, &[(context::PORT, 1)]);
+    driver.create_qp(PF, QPS[4], Transport::Raw, &[]);
+    driver.create_qp(PF, QPS[5], Transport::Raw, &[(context::PORT, 1)]);
     driver
 }
 
 fn act(driver: &mut Driver, random: &mut Rng, function: usize, qps: &[u32]) {
-    use send::opcode::*;
+    use wqe::opcode::*;
 
     let qpn = qps[random.usize(..qps.len())];
     let segment = |random: &mut Rng| {
@@ -110,7 +120,7 @@ fn a_vf_changes_no_other_functions_memory() {
             |driver: &Driver| [PF, 2].map(|other| driver.read(other, 0, MEMORY_SIZE as usize));
         let before = others(&driver);
         for _ in 0..STEPS {
-            act(&mut driver, &mut random, 1, &QPS[..3]);
+            act(&mut driver, &mut random, 1, &QPS[..4]);
         }
         assert!(others(&driver) == before, "seed {seed}");
     }
@@ -124,7 +134,7 @@ fn no_command_crashes_the_card() {
         for _ in 0..STEPS {
             driver.write(PF, INBOX, &bytes(&mut random, 512));
             let opcode = [
-                random.u64(..0x60),
+                random.u64(..0x62),
                 random.u64(..0x40),
                 random.u64(0xff0..0x1000),
             ];

@@ -4,23 +4,26 @@
 
 use super::driver::*;
 use crate::{
-    card::PF,
-    eq::Kind,
-    layout::{build, Field},
-    packet::{mad, Packet, GRH_SIZE},
-    port,
-    qp::{context, Transport},
-    sa::{self, alias, member, path},
+    base::layout::{build, Field},
+    bus::functions::PF,
+    network::{
+        packet::{mad, Local, Packet, GRH_SIZE},
+        port,
+        sa::{self, alias, member, path},
+    },
+    queues::{
+        eq::Kind,
+        qp::{context, Transport},
+    },
     Card, Options,
 };
 use std::time::{Duration, Instant};
-use wire::MAD_SIZE;
 
-type Record = [u8; MAD_SIZE - sa::RECORD];
+type Record = [u8; ::mad::SIZE - sa::RECORD];
 
 fn with_qp1() -> Driver {
     let mut driver = Driver::new();
-    let qp1 = driver.card.internal_qpn(1);
+    let qp1 = driver.card.engine.hca.internal_qpn(0, 1);
     driver.create_qp(
         PF,
         qp1,
@@ -43,22 +46,24 @@ fn ask(
         (mad::ATTRIBUTE, request.1.into()),
         (sa::COMPONENTS, components),
     ]);
-    driver.post_receive(driver.card.internal_qpn(1), own(PF, 0, 512));
-    driver.card.transmit(Packet {
-        source_lid: port::LID,
-        destination_lid: port::SM_LID,
-        source_qp: 1,
-        destination_qp: 1,
-        payload: [&header[..], &record].concat(),
-        ..Packet::default()
-    });
+    driver.post_receive(driver.card.engine.hca.internal_qpn(0, 1), own(PF, 0, 512));
+    driver.card.engine.transmit(
+        0,
+        Packet {
+            local: Local::between(port::LIDS[0], port::SM_LID),
+            source_qp: 1,
+            destination_qp: 1,
+            payload: [&header[..], &record].concat(),
+            ..Packet::default()
+        },
+    );
     if request.1 == sa::GUID_INFO_RECORD {
         assert!(driver.syndromes(PF).is_empty(), "it answered at once");
-        driver.card.now += sa::ALIAS_DELAY;
-        driver.card.run_timers();
+        driver.card.engine.hca.bus.now += sa::ALIAS_DELAY;
+        driver.card.engine.run_timers();
     }
     assert_eq!(driver.syndromes(PF), [0]);
-    let answer = driver.read_region(PF, GRH_SIZE as u64, MAD_SIZE as u64);
+    let answer = driver.read_region(PF, GRH_SIZE as u64, ::mad::SIZE as u64);
     match mad::STATUS.get(&answer) {
         0 => Ok(answer[sa::RECORD..].try_into().unwrap()),
         status => Err(status),
@@ -82,14 +87,14 @@ fn aliases_are_distinct_and_announced() {
     assert_eq!(change_alias(driver, mad::SET, 2, 0x77), 0);
     assert_eq!(change_alias(driver, mad::SET, 2, 0), alias::ASSIGNED + 2);
     assert_eq!(change_alias(driver, sa::DELETE, 1, 0x77), 0);
-    assert_eq!(change_alias(driver, sa::DELETE, 0, 0), port::GUID);
+    assert_eq!(change_alias(driver, sa::DELETE, 0, 0), port::NODE_GUID + 1);
 }
 
 #[test]
 fn a_path_leads_only_to_a_known_gid() {
     let driver = &mut with_qp1();
     let mut record = build(&[]);
-    path::SOURCE.set(&mut record, driver.card.port.gid(0));
+    path::SOURCE.set(&mut record, driver.card.engine.ports[0].gid(0));
     path::DESTINATION.set(&mut record, (u128::from(port::SUBNET_PREFIX) << 64) | 0x77);
     let hop_limit = |driver: &mut Driver| {
         ask(driver, (mad::GET, sa::PATH_RECORD), 0, record).map(|found| path::HOP_LIMIT.get(&found))
@@ -107,7 +112,7 @@ fn groups_last_while_they_have_a_member_and_are_bounded() {
     let mut change = |method, group: u16, join_state| {
         let mut record = build(&[(member::JOIN_STATE, join_state)]);
         member::GROUP.set(&mut record, (0xff12 << 112) | u128::from(group));
-        member::PORT.set(&mut record, driver.card.port.gid(0));
+        member::PORT.set(&mut record, driver.card.engine.ports[0].gid(0));
         let answer = ask(driver, (method, sa::MEMBER_RECORD), 0, record)?;
         Ok([member::LID, member::JOIN_STATE].map(|field| field.get(&answer)))
     };
@@ -137,15 +142,18 @@ fn the_link_trains_after_the_port_is_opened() {
         .unwrap_err()
         .to_string()
         .contains("load mlx4_ib"));
-    card.open_port();
-    card.run_timers();
+    card.engine.open_port(0);
+    card.engine.run_timers();
     assert_eq!(
-        (card.port.active, card.deadline()),
+        (card.engine.ports[0].active, card.engine.deadline()),
         (false, Some(start + delay))
     );
-    card.now += delay;
-    card.run_timers();
-    assert_eq!((card.port.active, card.deadline()), (true, None));
+    card.engine.hca.bus.now += delay;
+    card.engine.run_timers();
+    assert_eq!(
+        (card.engine.ports[0].active, card.engine.deadline()),
+        (true, None)
+    );
 }
 
 #[test]
@@ -158,6 +166,9 @@ fn a_bad_request_changes_nothing() {
         "fault",
         "fault drop RTU; drop NOTHING",
         "status now",
+        "link up 0",
+        "link down 2",
+        "tunnel stall 3",
     ] {
         assert!(card.obey(request).is_err(), "{request}");
     }
