@@ -13,4 +13,8 @@ shell-card: module card
 	@$(NEED) tmux socat </dev/null
 	@$(IN) tools/rigs/card/shell
 
-test-long: tshark
+.PHONY: card-clients
+test-long: tshark card-clients
+
+card-clients:
+	@$(NEED) nfs-kernel-server perftest

@@ -39,9 +39,5 @@ test-long: comm-est
 tshark:
 	@$(NEED) tshark
 
-comm-est: kernel
-	@mkdir -p $(OUT)/comm_est
-	@$(IN) make -s -C $(LINUX)/kdir $(if $(filter debug,$(KERNEL)),LLVM=1) \
-		M=/project/tools/rigs/softroce/comm_est MO=/project/$(OUT)/comm_est \
-		CONFIG_DEBUG_INFO_BTF_MODULES= modules
-	@cp -u $(OUT)/comm_est/*.ko $(OUT)/
+comm-est: driver
+	@$(call test_modules,tools/rigs/softroce/comm_est,comm_est)

@@ -8,9 +8,10 @@
 #               +----------------- connectx3 --------------+
 #
 # CARD_NAME is what the logs' names in build/logs begin with, and CARD_TIMEOUT
-# how many seconds a guest may live.
+# how many seconds a guest may live. LINK is the kind of each port: ib, eth, or
+# two such as ib,eth. CARD_VFS is mlx4_core's num_vfs.
 
-: "${CARD_NAME:=card}" "${CARD_TIMEOUT:=3000}"
+: "${CARD_NAME:=card}" "${CARD_TIMEOUT:=3000}" "${LINK:=ib}" "${CARD_VFS:=2}"
 PATH=/project/build/cargo/release:$PATH
 
 card_error() {
@@ -24,7 +25,7 @@ card_start() {
 	card=$(mktemp -d)
 	mkdir -p /project/build/logs
 	card_log=/project/build/logs/$CARD_NAME-model.log
-	connectx3 serve "$card" --link "${CARD_LINK:-manual}" "$@" 2>"$card_log" &
+	connectx3 serve "$card" --ports "$LINK" --link "${CARD_LINK:-manual}" "$@" 2>"$card_log" &
 	card_model=$!
 	trap card_clean_up EXIT
 	until [ -S "$card/control.sock" ]; do
@@ -123,15 +124,19 @@ card_boot_all() {
 
 # Waits until the ports of pf, vf1 and vf2 are active.
 card_load_drivers() {
-	on pf load_driver num_vfs=2 &&
+	on pf "load_driver num_vfs=$CARD_VFS && name_vfs" &&
 		card_control link up &&
 		on_each 'pf vf1 vf2' 'load_driver && await port_is_active'
 }
 
-# Gives vf1 and vf2 their addresses.
-card_start_ipoib() {
+# Gives vf1 and vf2 their addresses, on their first ports.
+card_start_network() {
 	# shellcheck disable=SC2016
-	on_each 'vf1 vf2' 'start_ipoib "192.0.2.${HOSTNAME##*vf}"'
+	on_each 'vf1 vf2' 'start_network "192.0.2.${HOSTNAME##*vf}"'
+}
+
+card_start_ipoib() {
+	card_start_network
 }
 
 # card_kill GUEST: as if its power were cut.

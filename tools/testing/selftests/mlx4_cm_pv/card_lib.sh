@@ -14,11 +14,12 @@ SERVER=192.0.2.2
 # shellcheck source=tools/rigs/card.sh
 . /project/tools/rigs/card.sh
 
-# begin PLAN: starts the output, and the model with its three guests.
+# begin PLAN [OPTION OF THE MODEL...]: starts the output, and the model with its
+# three guests.
 begin() {
 	ktap_print_header
 	ktap_set_plan "$1"
-	card_start --pcap "$WIRE" --tunnel-pcap "$TUNNELS" || exit
+	card_start --pcap "$WIRE" --tunnel-pcap "$TUNNELS" "${@:2}" || exit
 	card_boot_all
 	require "the drivers load, and each port comes up" card_load_drivers
 }

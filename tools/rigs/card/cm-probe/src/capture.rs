@@ -3,7 +3,7 @@
 //! Reads the model's captures, so that a short test can do without Wireshark.
 
 use crate::describe;
-use anyhow::{ensure, Result};
+use anyhow::{bail, Result};
 use std::{
     fs,
     io::{self, Write},
@@ -18,31 +18,52 @@ const ERF_HEADER: usize = 16;
 const LRH_DESTINATION: usize = 2;
 const LRH_SOURCE: usize = 6;
 const CRCS: usize = 6;
+const ICRC: usize = 4;
+const ETHER_TYPE: usize = 12;
+const VLAN_TAG: usize = 4;
+const TYPE_VLAN: u16 = 0x8100;
+const TYPE_ROCE: u16 = 0x8915;
+
+fn be16(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
 
 fn le32(bytes: &[u8], at: usize) -> Option<usize> {
     Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?) as usize)
 }
 
-fn line(packet: &[u8]) -> Option<String> {
-    let (packet, _) = packet.split_last_chunk::<CRCS>()?;
+fn infiniband_line(record: &[u8]) -> Option<String> {
+    let (packet, _) = record.get(ERF_HEADER..)?.split_last_chunk::<CRCS>()?;
     let (headers, mad) = packet.split_last_chunk::<{ mad::SIZE }>()?;
-    let lid = |at| Some(u16::from_be_bytes(*headers.get(at..)?.first_chunk()?));
-    let (source, destination) = (lid(LRH_SOURCE)?, lid(LRH_DESTINATION)?);
+    let (source, destination) = (be16(headers, LRH_SOURCE)?, be16(headers, LRH_DESTINATION)?);
     Some(format!("{source} {destination} {}", describe(mad)?))
+}
+
+/// RoCE has no LIDs, so both ends are given as the port's on InfiniBand.
+fn ethernet_line(frame: &[u8]) -> Option<String> {
+    let is_tagged = be16(frame, ETHER_TYPE)? == TYPE_VLAN;
+    let ether_type = be16(frame, ETHER_TYPE + if is_tagged { VLAN_TAG } else { 0 })?;
+    let (packet, _) = frame
+        .split_last_chunk::<ICRC>()
+        .filter(|_| ether_type == TYPE_ROCE)?;
+    Some(format!("1 1 {}", describe(packet.last_chunk()?)?))
 }
 
 /// Prints the source LID, the destination LID and a description of each CM message.
 pub fn list(path: &str) -> Result<()> {
     let file = fs::read(path)?;
-    let is_infiniband = le32(&file, FILE_LINK_TYPE) == Some(Link::InfiniBand as usize);
-    ensure!(is_infiniband, "this is no capture of InfiniBand");
+    let line = match le32(&file, FILE_LINK_TYPE) {
+        Some(link) if link == Link::InfiniBand as usize => infiniband_line,
+        Some(link) if link == Link::Ethernet as usize => ethernet_line,
+        _ => bail!("this is no capture of InfiniBand or Ethernet"),
+    };
 
     let mut out = io::stdout().lock();
     let mut rest = &file[FILE_HEADER..];
     while let Some((record, next)) =
         le32(rest, RECORD_LENGTH).and_then(|length| rest.split_at_checked(RECORD_HEADER + length))
     {
-        if let Some(line) = record.get(RECORD_HEADER + ERF_HEADER..).and_then(line) {
+        if let Some(line) = line(&record[RECORD_HEADER..]) {
             writeln!(out, "{line}")?;
         }
         rest = next;

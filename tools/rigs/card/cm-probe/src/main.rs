@@ -33,6 +33,8 @@ enum Command {
         lid: u16,
         gid: Ipv6Addr,
     },
+    /// Send so many REQs through umad, and wait for no answer
+    Flood { count: u32, lid: u16, gid: Ipv6Addr },
     /// Accept one connection without waiting for its RTU
     Accept {
         address: SocketAddrV4,
@@ -93,6 +95,7 @@ fn run(command: Command) -> Result<()> {
             println!("{}", answer.context("the answer is no CM message")?);
             Ok(())
         }
+        Command::Flood { count, lid, gid } => umad::flood(count, lid, gid),
         Command::Accept { address, after } => {
             accept(&Channel::new()?, address, Duration::from_secs(after))
         }

@@ -9,6 +9,7 @@ use std::{
     io::{self, Read, Write},
     net::Ipv6Addr,
     os::fd::AsRawFd,
+    process,
 };
 
 const DEVICE: &str = "/dev/infiniband/umad0";
@@ -41,9 +42,10 @@ const METHOD_SEND: u32 = 3;
 const TRANSACTION: usize = 12;
 const REQ_TARGET_GID: usize = 96;
 
-fn register(device: &File) -> io::Result<u32> {
+/// `methods` has a bit for each method of the CM class that is to be received.
+fn register(device: &File, methods: u32) -> io::Result<u32> {
     let mut registration = Registration {
-        methods: [1 << METHOD_SEND, 0, 0, 0],
+        methods: [methods, 0, 0, 0],
         qp: 1,
         class: 7,
         class_version: 2,
@@ -65,13 +67,11 @@ fn put<const SIZE: usize>(buffer: &mut [u8], at: usize, value: [u8; SIZE]) {
     buffer[at..][..SIZE].copy_from_slice(&value);
 }
 
-/// Returns the first CM message to arrive, which must belong to this REQ's transaction.
-pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; mad::SIZE]> {
-    let mut device = (File::options().read(true).write(true).open(DEVICE)).context(DEVICE)?;
-    let agent = register(&device).context("cannot register for the CM class; is ib_cm loaded?")?;
-    let mut transaction = [0; 4];
-    File::open("/dev/urandom")?.read_exact(&mut transaction)?;
+fn open() -> Result<File> {
+    (File::options().read(true).write(true).open(DEVICE)).context(DEVICE)
+}
 
+fn req(agent: u32, id: u32, transaction: [u8; 4], lid: u16, target: Ipv6Addr) -> Vec<u8> {
     let mut header = [0; HEADER_SIZE];
     put(&mut header, HEADER_AGENT, agent.to_ne_bytes());
     put(&mut header, HEADER_QP, 1u32.to_be_bytes());
@@ -80,11 +80,32 @@ pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; mad::SIZE]> {
     let mut mad = Mad::new(Message::Req).with(Field::Local, id.into()).0;
     put(&mut mad, TRANSACTION, transaction);
     put(&mut mad, REQ_TARGET_GID, target.octets());
-    device.write_all(&[&header[..], &mad].concat())?;
+    [&header[..], &mad].concat()
+}
+
+/// Sends REQs, each with an id of its own, and waits for no answer.
+pub fn flood(count: u32, lid: u16, target: Ipv6Addr) -> Result<()> {
+    let mut device = open()?;
+    let agent = register(&device, 0).context("cannot register for the CM class")?;
+    for number in 0..count {
+        let id = (process::id() << 20).wrapping_add(number);
+        device.write_all(&req(agent, id, id.to_be_bytes(), lid, target))?;
+    }
+    Ok(())
+}
+
+/// Returns the first CM message to arrive, which must belong to this REQ's transaction.
+pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; mad::SIZE]> {
+    let mut device = open()?;
+    let agent = register(&device, 1 << METHOD_SEND)
+        .context("cannot register for the CM class; is ib_cm loaded?")?;
+    let mut transaction = [0; 4];
+    File::open("/dev/urandom")?.read_exact(&mut transaction)?;
+    device.write_all(&req(agent, id, transaction, lid, target))?;
 
     let mut answer = [0; HEADER_SIZE + mad::SIZE];
     device.read_exact(&mut answer)?;
-    mad.copy_from_slice(&answer[HEADER_SIZE..]);
+    let mad: [u8; mad::SIZE] = answer[HEADER_SIZE..].try_into()?;
     let is_own = mad[TRANSACTION..].starts_with(&transaction);
     ensure!(is_own, "the answer was meant for another REQ");
     Ok(mad)
