@@ -22,6 +22,7 @@ lint-c: sysroot
 
 lint-rust: sysroot
 	@$(NEED) rust-clippy
+	@$(IN) scripts/shim-bindings --check
 	@$(IN) rustfmt --check $(call sources,src tools,-name '*.rs')
 	@$(CARGO) clippy --release --locked --workspace --all-targets --all-features -- -D warnings
 	@# Nothing is linked, so libFuzzer need not be compiled.

@@ -20,11 +20,11 @@ SYSROOT_MAKE = $(IN) env -u MLX4_IB make -s KDIR=$(LINUX)/kdir $(SYSROOT_KBUILD)
 modules: ## Build for the kernel in KDIR, the running one by default (plain 'make')
 	@scripts/module/check $(KDIR)
 	@$(call link_sources,src,$(KBUILD_DIR)/src) && cp -sf $(CURDIR)/Kbuild $(KBUILD_DIR)/
-	@rustc=$$(scripts/module/find-rustc $(KDIR)) && $(KBUILD) RUSTC=$$rustc modules
+	+@rustc=$$(scripts/module/find-rustc $(KDIR)) && $(KBUILD) RUSTC=$$rustc modules
 	@cp -u $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
 
 modules_install:
-	@$(KBUILD) modules_install
+	+@$(KBUILD) modules_install
 
 module: driver ## Build build/mlx4_cm_pv.ko for the sysroot's stock kernel
 	@$(SYSROOT_MAKE) -j2 KBUILD_DIR=$(OUT)/kbuild modules

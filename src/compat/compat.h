@@ -7,8 +7,6 @@
 #include <linux/log2.h>
 #include <linux/module.h>
 #include <linux/slab.h>
-#include <linux/spinlock.h>
-#include <linux/string.h>
 #include <linux/sysfs.h>
 #include <linux/workqueue.h>
 
@@ -18,20 +16,8 @@
 #define kzalloc_obj(object) ((typeof(object) *)kzalloc(sizeof(object), GFP_KERNEL))
 #endif
 
-/* It became a macro when its size became optional. */
-#ifndef strscpy
-#define strscpy_sized(to, from, size, ...) (strscpy)(to, from, size)
-#define strscpy(to, from, ...) strscpy_sized(to, from, ##__VA_ARGS__, sizeof(to))
-#endif
-
 #ifndef HAVE_DEFAULT_WORKQUEUE
 #define system_dfl_wq system_unbound_wq
-#endif
-
-/* Cancelling is as good for work that only itself can still queue. */
-#ifndef HAVE_DISABLE_WORK
-#define disable_work_sync cancel_work_sync
-#define disable_delayed_work_sync cancel_delayed_work_sync
 #endif
 
 /* An estimate, which overlooks the caches of 96 and 192 bytes. */

@@ -27,11 +27,6 @@ HELPER(void cm_pv_compat_mutex_lock(struct mutex *lock))
 	mutex_lock(lock);
 }
 
-HELPER(void cm_pv_compat_might_sleep(void))
-{
-	might_sleep();
-}
-
 HELPER(void cm_pv_compat_print(int level, const char *text, int length))
 {
 	printk(KERN_SOH "%d" KBUILD_MODNAME ": %.*s", level, length, text);

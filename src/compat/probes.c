@@ -14,11 +14,6 @@
 void *probe = &system_dfl_wq;
 #endif
 
-#ifdef PROBE_DISABLE_WORK
-#include <linux/workqueue.h>
-void *probe = disable_delayed_work_sync;
-#endif
-
 #ifdef PROBE_MODULE_MEMORY
 size_t probe = offsetof(struct module, mem[MOD_RODATA].base);
 #endif

@@ -32,7 +32,6 @@ pub mod flags {
     use super::{bindings, Flags};
 
     pub const GFP_KERNEL: Flags = Flags(bindings::GFP_KERNEL);
-    pub const GFP_NOWAIT: Flags = Flags(bindings::GFP_NOWAIT);
     pub const __GFP_NOWARN: Flags = Flags(bindings::__GFP_NOWARN);
 }
 

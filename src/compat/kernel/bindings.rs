@@ -17,9 +17,6 @@ pub struct mutex(MaybeUninit<[u8; MUTEX_SIZE as usize]>);
 #[repr(C, align(8))]
 pub struct lock_class_key(pub [u8; LOCK_CLASS_KEY_SIZE as usize]);
 
-#[repr(C)]
-pub struct seq_file([u8; 0]);
-
 extern "C" {
     pub static mut jiffies_64: u64;
 
@@ -28,7 +25,6 @@ extern "C" {
     /// Only without lockdep, which makes a macro of it.
     pub(crate) fn mutex_lock(lock: *mut mutex);
     pub(crate) fn mutex_unlock(lock: *mut mutex);
-    pub(crate) fn seq_write(file: *mut seq_file, data: *const c_void, length: usize) -> c_int;
 
     pub(crate) fn cm_pv_compat_alloc(size: usize, flags: u32, may_vmalloc: bool) -> *mut c_void;
     pub(crate) fn cm_pv_compat_mutex_init(
@@ -37,6 +33,5 @@ extern "C" {
         key: *mut lock_class_key,
     );
     pub(crate) fn cm_pv_compat_mutex_lock(lock: *mut mutex);
-    pub(crate) fn cm_pv_compat_might_sleep();
     pub(crate) fn cm_pv_compat_print(level: c_int, text: *const c_char, length: c_int);
 }

@@ -10,10 +10,8 @@
 pub mod alloc;
 pub mod bindings;
 pub mod error;
-pub mod fmt;
 mod module;
 pub mod print;
-pub mod seq_file;
 pub mod sync;
 
 pub use module::{Module, ThisModule};
@@ -39,46 +37,6 @@ pub mod prelude {
         alloc::{flags::*, KBox, KVBox, KVVec, KVec},
         error::{code::*, Error, Result},
         ffi::*,
-        fmt, module, pr_err, pr_info, pr_warn, static_assert,
-        str::CStrExt as _,
-        ThisModule,
-    };
-}
-
-pub mod str {
-    use crate::ffi::{c_char, CStr};
-
-    pub trait CStrExt {
-        /// # Safety
-        ///
-        /// `text` must be a C string that outlives the result.
-        unsafe fn from_char_ptr<'a>(text: *const c_char) -> &'a Self;
-
-        fn as_char_ptr(&self) -> *const c_char;
-    }
-
-    impl CStrExt for CStr {
-        unsafe fn from_char_ptr<'a>(text: *const c_char) -> &'a Self {
-            // SAFETY: As the caller promises.
-            unsafe { Self::from_ptr(text.cast()) }
-        }
-
-        fn as_char_ptr(&self) -> *const c_char {
-            self.as_ptr().cast()
-        }
-    }
-}
-
-pub mod task {
-    pub fn might_sleep() {
-        // SAFETY: It has no preconditions.
-        unsafe { crate::bindings::cm_pv_compat_might_sleep() }
-    }
-}
-
-#[macro_export]
-macro_rules! static_assert {
-    ($($condition:tt)*) => {
-        const _: () = ::core::assert!($($condition)*);
+        module, pr_err, pr_info, pr_warn, ThisModule,
     };
 }

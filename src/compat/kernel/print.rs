@@ -2,9 +2,9 @@
 
 //! The kernel's log, and panics.
 
-use core::panic::PanicInfo;
+use core::{fmt, panic::PanicInfo};
 
-use crate::{bindings, ffi::c_int, fmt};
+use crate::{bindings, ffi::c_int};
 
 #[doc(hidden)]
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ pub fn print(level: Level, arguments: fmt::Arguments<'_>) {
         length: 0,
     };
     // What came before a failed argument is still worth printing.
-    let _ = core::fmt::write(&mut line, arguments);
+    let _ = fmt::write(&mut line, arguments);
     let (text, length) = (line.bytes.as_ptr(), line.length as c_int);
     // SAFETY: The text has at least that length.
     unsafe { bindings::cm_pv_compat_print(level as c_int, text, length) }
@@ -48,17 +48,17 @@ pub fn print(level: Level, arguments: fmt::Arguments<'_>) {
 
 #[macro_export]
 macro_rules! pr_err {
-    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Error, $crate::fmt!($($all)*)) };
+    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Error, ::core::format_args!($($all)*)) };
 }
 
 #[macro_export]
 macro_rules! pr_warn {
-    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Warning, $crate::fmt!($($all)*)) };
+    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Warning, ::core::format_args!($($all)*)) };
 }
 
 #[macro_export]
 macro_rules! pr_info {
-    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Info, $crate::fmt!($($all)*)) };
+    ($($all:tt)*) => { $crate::print::print($crate::print::Level::Info, ::core::format_args!($($all)*)) };
 }
 
 #[panic_handler]

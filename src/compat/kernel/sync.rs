@@ -11,7 +11,7 @@ use core::{
 use pin_init::{pin_init_from_closure, PinInit};
 
 pub use crate::new_mutex;
-use crate::{bindings, ffi::CStr, str::CStrExt};
+use crate::{bindings, ffi::CStr};
 
 /// What lockdep knows a kind of lock by.
 pub struct LockClassKey(UnsafeCell<bindings::lock_class_key>);
@@ -49,7 +49,7 @@ impl<T> Mutex<T> {
             // SAFETY: Both fields are within the slot, which is pinned. The name and the key last.
             unsafe {
                 let lock = UnsafeCell::raw_get(&raw const (*slot).lock);
-                bindings::cm_pv_compat_mutex_init(lock, name.as_char_ptr(), key.0.get());
+                bindings::cm_pv_compat_mutex_init(lock, name.as_ptr().cast(), key.0.get());
                 data.initialize(UnsafeCell::raw_get(&raw const (*slot).data))
             }
         };
@@ -98,27 +98,15 @@ impl<T> Drop for MutexGuard<'_, T> {
 }
 
 #[macro_export]
-macro_rules! static_lock_class {
-    () => {{
-        static KEY: $crate::sync::LockClassKey = $crate::sync::LockClassKey::zeroed();
-        &KEY
-    }};
-}
-
-#[macro_export]
 macro_rules! new_mutex {
-    ($data:expr $(,)?) => {
-        $crate::new_mutex!(@named $data, ::core::concat!(::core::file!(), ":", ::core::line!()))
-    };
-    ($data:expr, $name:literal $(,)?) => {
-        $crate::new_mutex!(@named $data, $name)
-    };
-    (@named $data:expr, $name:expr) => {{
+    ($data:expr) => {{
+        static KEY: $crate::sync::LockClassKey = $crate::sync::LockClassKey::zeroed();
+        const PLACE: &str = ::core::concat!(::core::file!(), ":", ::core::line!(), "\0");
         const NAME: &$crate::ffi::CStr =
-            match $crate::ffi::CStr::from_bytes_with_nul(::core::concat!($name, "\0").as_bytes()) {
+            match $crate::ffi::CStr::from_bytes_with_nul(PLACE.as_bytes()) {
                 Ok(name) => name,
-                Err(_) => ::core::panic!("a lock's name has a NUL in it"),
+                Err(_) => ::core::unreachable!(),
             };
-        $crate::sync::Mutex::new($data, NAME, $crate::static_lock_class!())
+        $crate::sync::Mutex::new($data, NAME, &KEY)
     }};
 }
