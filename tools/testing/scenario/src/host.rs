@@ -4,7 +4,7 @@
 
 use crate::play::{Device, Failure, Player};
 use crate::replay::Stage;
-use crate::script::{Scenario, LAST_FUNCTION};
+use crate::script::{Action, Change, Scenario, LAST_FUNCTION};
 use mad::Mad;
 use protocol::{FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
 use std::time::Duration;
@@ -74,7 +74,8 @@ fn status(verdict: Verdict, outbound: bool) -> i32 {
 }
 
 impl Device for Host {
-    fn multiplex(&mut self, _: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
+    fn multiplex(&mut self, port: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
+        self.core.port = port;
         Ok(status(
             self.core.multiplex(function.into(), &mut mad.0),
             true,
@@ -83,6 +84,7 @@ impl Device for Host {
 
     fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32> {
         let link = function.as_ref().map_or(Link::Roce, |_| Link::InfiniBand);
+        self.core.port = port;
         self.core.host.guids = self.guids[usize::from(port == 2)];
         let verdict = self.core.demux(link, &mut mad.0);
         if let (Some(function), Verdict::Pass(Some(chosen))) = (function, verdict) {
@@ -104,16 +106,31 @@ impl Device for Host {
 
 /// There is no C code here to attach to or to detach from.
 pub fn can_run(scenario: &Scenario) -> bool {
-    scenario.changes().is_empty()
+    !scenario.hands_over()
 }
 
 /// Returns the first line that does not hold.
 pub fn run(scenario: &Scenario, seed_number: u64) -> Option<Failure> {
+    run_with(scenario, seed_number, |_| {})
+}
+
+/// As [`run`], and calls `after_step` after each step that holds.
+pub fn run_with(
+    scenario: &Scenario,
+    seed_number: u64,
+    mut after_step: impl FnMut(&mut SimulatedDevice),
+) -> Option<Failure> {
     let (mut host, mut player) = (Host::new(seed_number), Player::default());
-    scenario.steps().into_iter().find_map(|(time, line)| {
+    for (time, line) in scenario.steps() {
         host.advance(time);
+        if line.action == Action::Change(Change::Upgrade) {
+            host.core.upgrade();
+        }
         let played = player.play(line, &mut host);
-        let cause = played.unwrap_or_else(|error| Some(error.to_string()))?;
-        Some(Failure::new(time, line, cause))
-    })
+        if let Some(cause) = played.unwrap_or_else(|error| Some(error.to_string())) {
+            return Some(Failure::new(time, line, cause));
+        }
+        after_step(&mut host.core);
+    }
+    None
 }

@@ -71,8 +71,7 @@ fn run(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
     let module = module.map(|path| read(path, u64::MAX)).transpose()?;
     let server = server(args, ktap);
     let obstacle = |scenario: &Scenario| match server {
-        None if scenario.hands_over() => Some("attach and detach need a guest"),
-        None if !host::can_run(scenario) => Some("upgrade needs a guest"),
+        None if !host::can_run(scenario) => Some("attach and detach need a guest"),
         None => None,
         Some(_) if scenario.changes().is_empty() => None,
         Some(_) if module.is_none() => Some("attach, detach and upgrade need --module"),
