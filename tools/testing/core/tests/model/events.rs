@@ -2,8 +2,9 @@
 
 //! The simulation's clock, and the links that lose, duplicate and delay MADs.
 
-use crate::ib_cm::Timer;
-use scenario::mad::{Field, Mad};
+use crate::ib_cm::{Handle, Timer};
+use crate::plan::Mishap;
+use mad::{Field, Mad};
 use scenario::{host, script};
 use std::collections::BTreeMap;
 
@@ -11,8 +12,8 @@ pub type Millis = u64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
-    /// A function, whose MADs pass the core.
-    Guest(u8),
+    /// A function of the card, whose MADs pass the core.
+    Function(u8),
     /// Another machine.
     Peer(u8),
 }
@@ -20,14 +21,14 @@ pub enum Node {
 impl Node {
     pub fn guid(self) -> u64 {
         match self {
-            Self::Guest(function) => script::node_guid(function),
+            Self::Function(function) => script::node_guid(function),
             Self::Peer(n) => script::peer_guid(n),
         }
     }
 
     pub fn gid(self) -> u64 {
         match self {
-            Self::Guest(function) => host::port_guid(1, function),
+            Self::Function(function) => host::port_guid(1, function),
             Self::Peer(_) => self.guid(),
         }
     }
@@ -37,8 +38,11 @@ impl Node {
 pub struct Packet {
     pub from: Node,
     pub to: Node,
-    /// The id of the cm_id that sent it, which only the test knows.
-    pub sender: Option<u32>,
+    pub port: u8,
+    /// Which of the plan's attempts it belongs to. Only the test knows this.
+    pub attempt: usize,
+    /// The cm_id that sent it, if one did. Only the test knows this.
+    pub sender: Option<Handle>,
     pub mad: Mad,
 }
 
@@ -52,21 +56,25 @@ impl Packet {
             mad: answer
                 .ids(self.mad.remote(), self.mad.local())
                 .with(Field::Tid, self.mad.get(Field::Tid)),
+            ..*self
         }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
-    Connect(Node, Node),
-    Timer(Node, u32, Timer),
+    Start(usize),
+    Mishap(Mishap),
+    Timer(Node, Handle, Timer),
+    /// A server answers this SIDR_REQ.
+    Resolve(Packet),
     Multiplex(Packet),
     Demux(Packet),
     Deliver(Packet),
 }
 
 /// The chances for each MAD, in a guest's tunnel and again on the wire.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Faults {
     pub loss: f64,
     pub duplication: f64,
@@ -76,7 +84,7 @@ pub struct Faults {
 
 pub struct Events {
     pub now: Millis,
-    pub random: fastrand::Rng,
+    random: fastrand::Rng,
     faults: Faults,
     queue: BTreeMap<(Millis, u64), Box<Event>>,
     queued: u64,
@@ -93,7 +101,7 @@ impl Events {
         }
     }
 
-    pub fn chance(&mut self, probability: f64) -> bool {
+    fn chance(&mut self, probability: f64) -> bool {
         self.random.f64() < probability
     }
 
@@ -111,14 +119,14 @@ impl Events {
     /// Takes a packet from an ib_cm.
     pub fn send(&mut self, packet: Packet) {
         match packet.from {
-            Node::Guest(_) => self.over_a_link(Event::Multiplex(packet)),
+            Node::Function(_) => self.over_a_link(Event::Multiplex(packet)),
             Node::Peer(_) => self.put_on_the_wire(packet),
         }
     }
 
     pub fn put_on_the_wire(&mut self, packet: Packet) {
         self.over_a_link(match packet.to {
-            Node::Guest(_) => Event::Demux(packet),
+            Node::Function(_) => Event::Demux(packet),
             Node::Peer(_) => Event::Deliver(packet),
         });
     }

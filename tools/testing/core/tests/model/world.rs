@@ -1,211 +1,203 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Three guests behind the core and two peers, and the checks on what passes between them.
+//! Runs a plan: the functions of one card and two peers, with the core or with no translation.
 
-use crate::events::{Event, Events, Faults, Millis, Node, Packet};
-use crate::ib_cm::{Cm, State, Timer};
-use crate::twins::Twins;
-use protocol::Link;
-use scenario::mad::{Field, Mad, Message, REASON_TIMEOUT};
+use crate::card::{Card, Refusal};
+use crate::cm_id::State;
+use crate::events::{Event, Events, Faults, Node, Packet};
+use crate::ib_cm::{Cm, Handle, Surroundings, Timer};
+use crate::outcomes::{Exception, Outcomes};
+use crate::plan::{Fabric, Mishap, Plan, NODES};
+use mad::Message;
+use protocol::FreeReason;
 use std::collections::HashMap;
-use std::fmt::Write;
-use std::time::Duration;
 
-const NODES: [Node; 5] = [
-    Node::Guest(1),
-    Node::Guest(2),
-    Node::Guest(3),
-    Node::Peer(1),
-    Node::Peer(2),
-];
-
-#[derive(Debug, Default)]
-pub struct Figures {
-    /// Guests' ends of connections that both ends held when the first of them disconnected.
-    pub live: usize,
-    /// Those whose mapping was gone.
-    pub lost: usize,
-    /// Entries made.
-    pub entries: usize,
-    /// Those still there long after every connection had ended.
-    pub kept: usize,
-    /// Those of the kept that are not presumed, and so cannot be evicted.
-    pub pinned: usize,
-}
-
-/// A function and its own id.
-type Owner = (u8, u32);
-
-/// A MAD's time, way and message, with its ids, subject and reason.
-type Sighting = (Millis, &'static str, Message, [u32; 4]);
+/// The longest that an entry with a deadline can last.
+const LONGEST_HOLD: u64 = 1_205_000;
 
 pub struct World<'a> {
-    seed: u64,
-    link: Link,
-    host: Twins,
-    events: Events,
-    ends: HashMap<Node, Cm>,
-    /// By wire id. No run is long enough for one to come round again.
-    owners: HashMap<u32, Owner>,
-    /// What the core saw of each cm_id, to explain a failure.
-    history: HashMap<Owner, Vec<Sighting>>,
-    figures: &'a mut Figures,
+    pub around: Surroundings<'a>,
+    /// With none, each function is a machine of its own.
+    pub card: Option<Card>,
+    machines: HashMap<Node, Cm>,
+    /// Functions' ends of connections that both ends held when the first of them disconnected.
+    pub live: usize,
+    /// The attempts of those whose mapping was gone.
+    pub lost: Vec<usize>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(seed: u64, link: Link, faults: Faults, figures: &'a mut Figures) -> Self {
-        Self {
-            seed,
-            link,
-            host: Twins::new(seed),
-            events: Events::new(seed, faults),
-            ends: NODES.map(|node| (node, Cm::new(node))).into(),
-            owners: HashMap::new(),
-            history: HashMap::new(),
-            figures,
+    /// Returns when all connections have ended, and all deadlines have passed.
+    pub fn run(plan: &'a Plan, faults: Faults, card: Option<Card>) -> Self {
+        let mut events = Events::new(!plan.seed, faults);
+        for (index, attempt) in plan.attempts.iter().enumerate() {
+            events.after(attempt.start, Event::Start(index));
         }
-    }
+        for &(time, mishap) in &plan.mishaps {
+            events.after(time, Event::Mishap(mishap));
+        }
+        let outcomes = Outcomes::new(plan);
+        let mut world = Self {
+            around: Surroundings {
+                plan,
+                events,
+                outcomes,
+            },
+            card,
+            machines: NODES.map(|node| (node, Cm::new(node))).into(),
+            live: 0,
+            lost: Vec::new(),
+        };
 
-    pub fn run(mut self, connections: usize) {
-        for _ in 0..connections {
-            let (from, to) = loop {
-                match [(); 2].map(|()| NODES[self.events.random.usize(..NODES.len())]) {
-                    [Node::Peer(_), Node::Peer(_)] => {}
-                    [from, to] if from != to => break (from, to),
-                    _ => {}
-                }
-            };
-            let start = self.events.random.u64(..600_000);
-            self.events.after(start, Event::Connect(from, to));
-        }
-        while let Some(event) = self.events.next() {
-            self.host.advance(Duration::from_millis(self.events.now));
-            self.handle(event);
-        }
-
-        assert!(self.ends.values().all(|cm| cm.connections.is_empty()));
-        (self.host).advance(Duration::from_millis(self.events.now + 1_205_000));
-        assert_eq!(self.host.request_count(), 0);
-        self.figures.entries += self.owners.len();
-        for entry in self.host.entries() {
-            if entry.state != protocol::State::Presumed {
-                let owner = (entry.function.number(), entry.sl_cm_id);
-                println!("kept as {:?}: {}", entry.state, self.story(owner));
-                self.figures.pinned += 1;
+        while let Some(event) = world.around.events.next() {
+            if let Some(card) = &mut world.card {
+                card.advance(world.around.events.now);
             }
-            self.figures.kept += 1;
+            world.handle(event);
+            world.excuse_freed();
         }
+        assert!(world.machines.values().all(|cm| cm.ids.is_empty()));
+        if let Some(card) = &mut world.card {
+            card.advance(world.around.events.now + LONGEST_HOLD);
+            assert_eq!(card.host.core.map.request_count(), 0);
+        }
+        world
     }
 
     fn handle(&mut self, event: Event) {
-        if let Event::Timer(node, id, Timer::Disconnect) = event {
-            self.check_live(node, id);
+        if let Event::Timer(node, handle, Timer::Disconnect) = event {
+            self.check_live(node, handle);
         }
-        let (ends, events) = (&mut self.ends, &mut self.events);
+        let (around, machines) = (&mut self.around, &mut self.machines);
         match event {
-            Event::Connect(from, to) => ends.get_mut(&from).unwrap().connect(to, events),
-            Event::Timer(node, id, timer) => ends.get_mut(&node).unwrap().fire(id, timer, events),
-            Event::Deliver(packet) => ends.get_mut(&packet.to).unwrap().receive(&packet, events),
+            Event::Start(attempt) => {
+                machine(machines, around.plan.attempts[attempt].client.node).start(attempt, around)
+            }
+            Event::Timer(node, handle, timer) => {
+                machine(machines, node).fire(handle, timer, around)
+            }
+            Event::Deliver(packet) => machine(machines, packet.to).receive(&packet, around),
+            Event::Resolve(packet) => machine(machines, packet.to).resolve(&packet, around),
+            // A reset empties the function's tunnel.
+            Event::Multiplex(packet) if !machines[&packet.from].is_up => {}
             Event::Multiplex(packet) => self.multiplex(packet),
             Event::Demux(packet) => self.demux(packet),
+            Event::Mishap(mishap) => self.suffer(mishap),
+        }
+    }
+
+    fn suffer(&mut self, mishap: Mishap) {
+        let (node, reason) = match mishap {
+            Mishap::Upgrade => return self.card.iter_mut().for_each(Card::upgrade),
+            Mishap::Crash(node) => {
+                machine(&mut self.machines, node).crash();
+                (node, FreeReason::Reset)
+            }
+            Mishap::Boot(node) => {
+                // A machine that crashed twice is up already at its second boot.
+                if std::mem::replace(&mut machine(&mut self.machines, node).is_up, true) {
+                    return;
+                }
+                (node, FreeReason::Reset)
+            }
+            Mishap::Flush(function) => {
+                let node = Node::Function(function);
+                // A cm_id with no entry yet loses the record of its REQ.
+                for cm_id in self.machines[&node].ids.values() {
+                    (self.around.outcomes).excuse(cm_id.attempt, node, Exception::Flushed);
+                }
+                (node, FreeReason::Flushed)
+            }
+        };
+        if let (Some(card), Node::Function(function)) = (&mut self.card, node) {
+            card.purge(function, reason);
+        }
+    }
+
+    fn excuse_freed(&mut self) {
+        for (function, attempt, reason) in self.card.iter_mut().flat_map(Card::take_freed) {
+            let exception = match reason {
+                FreeReason::Evicted => Exception::Evicted,
+                FreeReason::Flushed => Exception::Flushed,
+                _ => continue,
+            };
+            (self.around.outcomes).excuse(attempt, Node::Function(function), exception);
         }
     }
 
     fn multiplex(&mut self, mut packet: Packet) {
-        let owner = (function(packet.from), packet.mad.local());
-        self.note(owner, "out", &packet.mad);
-        if !self.host.multiplex(owner.0, &mut packet.mad) {
-            return;
+        match self
+            .card
+            .as_mut()
+            .map_or(Ok(()), |card| card.multiplex(&mut packet))
+        {
+            Ok(()) => self.around.events.put_on_the_wire(packet),
+            Err(Refusal::OverQuota) => {
+                let quota = self.around.plan.quota.expect("the default quota is ample");
+                let exception = match self.machines[&packet.from].ids.len() > quota as usize {
+                    true => Exception::OverQuota,
+                    false => Exception::OverQuotaWithDeadEntries,
+                };
+                (self.around.outcomes).excuse(packet.attempt, packet.from, exception);
+            }
+            Err(Refusal::Other) => {}
         }
-        if packet.mad.local() != 0 {
-            let first = *self.owners.entry(packet.mad.local()).or_insert(owner);
-            assert_eq!(first, owner, "a wire id crossed: {}", self.story(owner));
-        }
-        self.events.put_on_the_wire(packet);
     }
 
     fn demux(&mut self, mut packet: Packet) {
-        let owner = self.owners.get(&packet.mad.remote()).copied();
-        let timeout_rej = packet.mad.get(Field::Reason) == REASON_TIMEOUT;
-        if let Some(owner) = owner {
-            self.note(owner, "in", &packet.mad);
-        }
-        match self.route(packet.to, &mut packet.mad) {
-            None => {}
-            // Its request is forgotten, so it stays with the physical function.
-            Some(0) if timeout_rej => assert_eq!(packet.mad.remote(), 0),
-            Some(chosen) => {
-                assert_eq!(chosen, function(packet.to), "seed {}", self.seed);
-                if packet.mad.remote() != 0 {
-                    assert_eq!(Some((chosen, packet.mad.remote())), owner);
-                }
-                self.events.over_a_link(Event::Deliver(packet));
+        let meant = packet.to;
+        if self
+            .card
+            .as_mut()
+            .is_none_or(|card| card.demux(&mut packet))
+        {
+            if let Some(exception) = self.why_diverted(&packet, meant) {
+                (self.around.outcomes).excuse(packet.attempt, meant, exception);
             }
+            self.around.events.over_a_link(Event::Deliver(packet));
         }
     }
 
-    /// The function that an inbound MAD goes to, if it passes.
-    fn route(&mut self, addressee: Node, mad: &mut Mad) -> Option<u8> {
-        let chosen = self.host.demux(self.link, mad)?;
-        Some(match self.link {
-            Link::InfiniBand => chosen,
-            Link::Roce => function(addressee),
-        })
+    fn why_diverted(&self, packet: &Packet, meant: Node) -> Option<Exception> {
+        let plan = self.around.plan;
+        let crashed_meanwhile = |&(time, mishap): &(_, Mishap)| {
+            (plan.attempts[packet.attempt].start..self.around.events.now).contains(&time)
+                && matches!(mishap, Mishap::Crash(node) if node == meant)
+        };
+        match packet.mad.message() {
+            _ if packet.to == meant || plan.fabric != Fabric::InfiniBand => None,
+            Message::SidrReq => Some(Exception::SidrWithoutGrh),
+            Message::Rej if plan.mishaps.iter().any(crashed_meanwhile) => {
+                Some(Exception::LateTimeoutRej)
+            }
+            _ => None,
+        }
     }
 
-    /// If both ends hold a connection, its DREQ must get through each way. A LAP asks the same of
-    /// the map, and changes nothing.
-    fn check_live(&mut self, node: Node, id: u32) -> Option<()> {
-        let established = |node, id| {
-            let connection = self.ends[&node].connections.get(&id)?;
-            (connection.state == State::Established).then_some(connection)
+    /// If both ends hold a connection, its DREQ must get through each way.
+    fn check_live(&mut self, node: Node, handle: Handle) -> Option<()> {
+        let established = |node, handle| {
+            (self.machines[&node].get(handle)).filter(|cm_id| cm_id.state == State::Established)
         };
-        let near = established(node, id)?;
-        let (peer, partner) = (near.peer, near.partner?);
-        let far = established(peer, partner).filter(|far| far.partner == Some(id))?;
+        let near = established(node, handle)?;
+        let (peer, partner) = near.partner?;
+        let far = established(peer, partner).filter(|far| far.partner == Some((node, handle)))?;
 
-        for (node, id, wire_id) in [(node, id, far.remote_id), (peer, partner, near.remote_id)] {
-            let Node::Guest(function) = node else {
-                continue;
-            };
-            let mut out = Mad::new(Message::Lap).ids(id, 0);
-            let mut back = Mad::new(Message::Lap).ids(0, wire_id);
-            let passed = self.host.multiplex(function, &mut out);
-            let routed = self.route(node, &mut back) == Some(function);
-            self.figures.live += 1;
-            if !(passed && routed && (out.local(), back.remote()) == (wire_id, id)) {
-                println!("lost: {}", self.story((function, id)));
-                self.figures.lost += 1;
+        for (node, id, wire_id) in [
+            (node, handle.id, far.remote_id),
+            (peer, partner.id, near.remote_id),
+        ] {
+            if let Node::Function(function) = node {
+                self.live += 1;
+                if !self.card.as_mut()?.translates((function, id), wire_id) {
+                    self.lost.push(near.attempt);
+                }
             }
         }
         Some(())
     }
-
-    fn note(&mut self, owner: Owner, way: &'static str, mad: &Mad) {
-        let fields = [Field::Local, Field::Remote, Field::About, Field::Reason];
-        let fields = fields.map(|field| mad.get(field) as u32);
-        let history = self.history.entry(owner).or_default();
-        history.push((self.events.now, way, mad.message(), fields));
-    }
-
-    fn story(&self, owner: Owner) -> String {
-        let mut story = format!("seed {}, function {}", self.seed, owner.0);
-        for (time, way, message, [local, remote, about, reason]) in &self.history[&owner] {
-            let time = *time as f64 / 1000.0;
-            let ids = format!("local={local} remote={remote}");
-            write!(
-                story,
-                "\n  {time} {way} {message} {ids} about={about} reason={reason}"
-            )
-            .unwrap();
-        }
-        story
-    }
 }
 
-fn function(node: Node) -> u8 {
-    match node {
-        Node::Guest(function) => function,
-        Node::Peer(_) => panic!("{node:?} is not behind the core"),
-    }
+fn machine(machines: &mut HashMap<Node, Cm>, node: Node) -> &mut Cm {
+    machines.get_mut(&node).unwrap()
 }
