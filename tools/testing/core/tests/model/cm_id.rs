@@ -275,7 +275,12 @@ impl<'a, 'p> End<'a, 'p> {
                 self.send(Mad::new(Message::Drep));
                 self.enter(Timewait);
             }
-            (Timer::Destroy, _) => self.destroy(),
+            (Timer::LeaveTimewait, _) => self.destroy(),
+            (Timer::Kill, _) => {
+                let (attempt, side) = (self.cm_id.attempt, self.cm_id.side);
+                (self.around.outcomes).died(attempt, side, self.around.events.now);
+                self.destroy();
+            }
             _ => {}
         }
     }
@@ -313,7 +318,7 @@ impl<'a, 'p> End<'a, 'p> {
         self.cm_id.unanswered = None;
         if state == Timewait {
             self.cm_id.remote_guid = None;
-            self.after(ROUND_TRIP, Timer::Destroy);
+            self.after(ROUND_TRIP, Timer::LeaveTimewait);
         }
     }
 

@@ -32,7 +32,8 @@ pub enum Timer {
     Migrate,
     Disconnect,
     AnswerDreq,
-    Destroy,
+    LeaveTimewait,
+    Kill,
 }
 
 /// What lies outside one machine.
@@ -64,7 +65,10 @@ impl Cm {
     }
 
     /// Forgets everything, and tells nobody.
-    pub fn crash(&mut self) {
+    pub fn crash(&mut self, around: &mut Surroundings<'_>) {
+        for cm_id in self.ids.values() {
+            (around.outcomes).died(cm_id.attempt, cm_id.side, around.events.now);
+        }
         self.is_up = false;
         self.ids.clear();
         self.resolving.clear();
@@ -91,7 +95,7 @@ impl Cm {
         let cm_id = CmId::new(handle, qpn.unwrap_or(self.made), attempt, side);
         self.ids.insert(handle.id, cm_id);
         if let Some(time) = conduct.killed_after {
-            self.after(time, handle, Timer::Destroy, around);
+            self.after(time, handle, Timer::Kill, around);
         }
         handle.id
     }

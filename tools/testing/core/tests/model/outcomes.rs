@@ -51,6 +51,8 @@ struct Sight {
     seen: Vec<(Seen, Millis)>,
     /// The reused id and QP number that each of its cm_ids got.
     numbers: Vec<[Option<u32>; 2]>,
+    /// When it was killed, or its machine crashed.
+    deaths: Vec<Millis>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -79,6 +81,10 @@ impl Outcomes {
 
     pub fn see(&mut self, attempt: usize, side: Side, seen: Seen, now: Millis) {
         self.0[attempt].sights[side as usize].seen.push((seen, now));
+    }
+
+    pub fn died(&mut self, attempt: usize, side: Side, now: Millis) {
+        self.0[attempt].sights[side as usize].deaths.push(now);
     }
 
     pub fn took_numbers(&mut self, attempt: usize, side: Side, numbers: [Option<u32>; 2]) {
@@ -122,8 +128,10 @@ pub fn misses(plan: &Plan, bare: &Outcomes, core: &Outcomes) -> Vec<Miss> {
         let [wanted, got] = sights.map(|sight| &sight.seen);
         // A client that has stopped sooner leaves the server fewer requests to hear the end of.
         let is_spared = sights[1].numbers.len() < sights[0].numbers.len();
+        // One that dies while it waits for the resend that it is allowed has missed nothing.
         let is_served = |&&(seen, time): &&(Seen, Millis)| {
             (seen == Seen::Refused && is_spared)
+                || (sights[1].deaths.iter()).any(|death| (time + 1..=time + resend).contains(death))
                 || (got.iter()).any(|got| got.0.is_as_good_as(seen) && got.1 <= time + resend)
         };
         let &(seen, _) = wanted.iter().find(|seen| !is_served(seen))?;

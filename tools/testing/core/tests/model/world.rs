@@ -90,7 +90,7 @@ impl<'a> World<'a> {
         let (node, reason) = match mishap {
             Mishap::Upgrade => return self.card.iter_mut().for_each(Card::upgrade),
             Mishap::Crash(node) => {
-                machine(&mut self.machines, node).crash();
+                machine(&mut self.machines, node).crash(&mut self.around);
                 (node, FreeReason::Reset)
             }
             Mishap::Boot(node) => {
