@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `mlx4-cm-pv audit`: watches mlx4_ib's own CM code, and says what it got wrong.
+//!
+//! Kprobe events (`tracer`, `probes`) are joined into the passage of each MAD (`passage`). The
+//! module's protocol core is given the same MADs (`shadow`), and where the C code did worse, that
+//! is a finding (`findings`, `report`).
+
+#![forbid(unsafe_code)]
+
+mod audit;
+mod connections;
+mod findings;
+mod legacy;
+mod passage;
+mod pcap;
+mod probes;
+mod report;
+mod requests;
+mod shadow;
+mod tracer;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{ensure, Result};
+use clap::value_parser;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+pub use audit::{Audit, Server};
+pub use legacy::Driver;
+pub use pcap::Capture;
+pub use report::{Names, Report, Summary};
+use tracer::Tracer;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// How long to watch; Ctrl-C ends it sooner, with the report
+    #[arg(long, value_name = "SECONDS", default_value_t = 300)]
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    duration: u32,
+
+    /// Save the CM messages here, for Wireshark and 'make replay'
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+
+    /// The size of each CPU's trace buffer; raise it if events are lost
+    #[arg(long, value_name = "KIB", default_value_t = 2048)]
+    #[arg(value_parser = value_parser!(u32).range(8..=262_144))]
+    buffer: u32,
+}
+
+/// Watches the kernel whose `sys` is below `root`, until the time is up or a signal comes.
+pub fn run(args: &Args, root: &Path, names: &dyn Names) -> Result<Report> {
+    ensure!(
+        root.join("sys/module/mlx4_ib").is_dir(),
+        "mlx4_ib is not loaded, so there is nothing to watch"
+    );
+    let interrupted = Arc::new(AtomicBool::new(false));
+    for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
+        signal_hook::flag::register(signal, interrupted.clone())?;
+    }
+
+    let mut tracer = Tracer::start(&root.join("sys/kernel/tracing"), args.buffer)?;
+    let (started, trace_started) = (Instant::now(), tracer.now()?);
+    let capture = (args.pcap.as_deref())
+        .map(|path| Capture::create(path, SystemTime::now() - trace_started))
+        .transpose()?;
+    let driver = Driver::described_by(fs::read(root.join("sys/kernel/btf/mlx4_ib")).ok());
+    let mut audit = Audit::new(driver, trace_started, capture);
+    let duration = Duration::from_secs(args.duration.into());
+    eprintln!(
+        "Watching mlx4_ib for {} s. Ctrl-C ends it sooner.",
+        args.duration
+    );
+
+    let module = root.join("sys/module/mlx4_cm_pv");
+    let mut was_loaded = module.exists();
+    loop {
+        let is_last = started.elapsed() >= duration || interrupted.load(Ordering::Relaxed);
+        if is_last {
+            tracer.pause()?;
+        }
+        let now = tracer.now()?;
+        let trace = tracer.drain()?;
+        let is_loaded = module.exists();
+        let server = match was_loaded || is_loaded {
+            true => Server::Module,
+            false => Server::CCode,
+        };
+        was_loaded = is_loaded;
+        audit.read(&trace, now, server)?;
+        if is_last && trace.is_empty() {
+            let devices = root.join("sys/class/infiniband");
+            return Ok(audit.finish()?.report(&devices, names));
+        }
+        thread::sleep(POLL_INTERVAL);
+    }
+}
