@@ -14,8 +14,8 @@ SERVER=192.0.2.2
 # shellcheck source=tools/rigs/card.sh
 . /project/tools/rigs/card.sh
 
-# begin PLAN [OPTION OF THE MODEL...]: starts the output, and the model with its
-# three guests.
+# begin PLAN [OPTION...]: starts the output, and the model with those options and
+# its three guests.
 begin() {
 	ktap_print_header
 	ktap_set_plan "$1"
