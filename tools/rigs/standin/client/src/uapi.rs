@@ -7,15 +7,17 @@ use std::{fs::File, io, os::fd::AsRawFd};
 use crate::Mad;
 
 /// What a device presents itself as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Kind {
     /// A physical function with SR-IOV on: the only kind that takes MADs.
     Master,
     /// A VF, as its own guest sees it.
+    #[value(name = "vf")]
     VirtualFunction,
     /// A physical function with SR-IOV off.
     NoSriov,
     /// Not an mlx4 device. It is named `other_N`.
+    #[value(name = "other")]
     OtherVendor,
 }
 

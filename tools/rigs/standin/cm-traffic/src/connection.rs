@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::{bail, ensure, Context, Result};
-use scenario::mad::{Field, Mad, Message};
+use clap::ValueEnum;
+use mad::{Field, Mad, Message};
 
 use crate::port::{Answer, Packet, Port};
 
@@ -19,24 +20,39 @@ const LIFE: [Message; 5] = [
     Message::Dreq,
     Message::Drep,
 ];
-/// How many messages of its life the nth connection of a set is to have sent.
-pub type Stage = fn(usize) -> usize;
-/// By the name of the last message.
-pub const STAGES: [(&str, Stage); 6] = [
-    ("rtu", |_| 3),
-    ("req", |_| 1),
-    ("rep", |_| 2),
-    ("dreq", |_| 4),
-    ("drep", ENDED),
-    ("each", |n| 1 + n % LIFE.len()),
-];
-const ENDED: Stage = |_| LIFE.len();
+
+/// How far the connections of a set are to get, by the name of their last message.
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Stage {
+    Req = 1,
+    Rep,
+    Rtu,
+    Dreq,
+    Drep,
+    /// A fifth of them after each
+    Each,
+}
+
+impl Stage {
+    /// How many messages the nth connection is to have sent.
+    fn messages(self, n: usize) -> usize {
+        match self {
+            Self::Each => 1 + n % LIFE.len(),
+            _ => self as usize,
+        }
+    }
+}
+
+const OWN_ADDRESS: [u8; 4] = [192, 0, 2, 1];
+const PEER_ADDRESS: [u8; 4] = [192, 0, 2, 2];
+const CLIENT_PORT: u16 = 49152;
+const NVME_PORT: u16 = 4420;
 pub const PEER_GUID: u64 = 0x0002_c903_00fe_ed01;
 
 const BATCH: usize = 256;
 const CHURN_PAUSE: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Roles {
     Active,
     Passive,
@@ -82,20 +98,37 @@ impl Connection {
         self.peer_cm_id().into()
     }
 
+    /// The function's QP and the peer's.
+    fn qpns(&self) -> [u64; 2] {
+        [0x40_0000, 0x80_0000].map(|first| first + u64::from(self.sl_cm_id % 0x40_0000))
+    }
+
+    /// A message as rdma_cm would send it. Each pair has the sender first.
+    fn mad(&self, message: Message, qpns: [u64; 2], addresses: [[u8; 4]; 2]) -> Mad {
+        let mad = Mad::new(message).with(Field::Tid, self.tid());
+        match message {
+            Message::Req => mad.with(Field::Qpn, qpns[0]).between(
+                (addresses[0], CLIENT_PORT).into(),
+                (addresses[1], NVME_PORT).into(),
+            ),
+            Message::Rep => mad.with(Field::Qpn, qpns[0]),
+            _ => mad.with_any(Field::Qpn, qpns[1]),
+        }
+    }
+
     pub fn outbound(&self, message: Message) -> Mad {
         let remote = match message {
             Message::Req => 0,
             _ => self.peer_cm_id(),
         };
-        Mad::new(message)
+        self.mad(message, self.qpns(), [OWN_ADDRESS, PEER_ADDRESS])
             .ids(self.sl_cm_id, remote)
-            .with(Field::Tid, self.tid())
     }
 
     pub fn inbound(&self, message: Message, port: &Port) -> Mad {
-        Mad::new(message)
+        let [own_qpn, peer_qpn] = self.qpns();
+        self.mad(message, [peer_qpn, own_qpn], [PEER_ADDRESS, OWN_ADDRESS])
             .ids(self.peer_cm_id(), self.pv_cm_id.unwrap_or(0))
-            .with(Field::Tid, self.tid())
             .with_any(Field::Guid, PEER_GUID)
             .with_any(Field::Target, port.guid(self.function))
     }
@@ -138,7 +171,7 @@ impl Connection {
 fn step(port: &mut Port, connections: &mut [Connection], stage: Stage) -> Result<()> {
     let numbered = connections.iter_mut().enumerate();
     let mut due: Vec<_> = numbered
-        .filter_map(|(n, c)| (c.sent < stage(n)).then_some(c))
+        .filter_map(|(n, c)| (c.sent < stage.messages(n)).then_some(c))
         .collect();
     for batch in due.chunks_mut(BATCH) {
         let packets: Vec<Packet> = batch.iter().map(|c| c.next_packet(port)).collect();
@@ -188,25 +221,25 @@ pub fn churn(port: &mut Port, new: impl Iterator<Item = Connection>, flag: &Path
     for connection in new.take_while(|_| flag.exists()) {
         live.push(connection);
         count += 1;
-        step(port, &mut live, ENDED)?;
+        step(port, &mut live, Stage::Drep)?;
         live.retain(|connection| connection.sent < LIFE.len());
         thread::sleep(CHURN_PAUSE);
     }
-    advance(port, &mut live, ENDED)?;
+    advance(port, &mut live, Stage::Drep)?;
     Ok(count)
 }
 
-pub fn save(path: &str, connections: &[Connection]) -> Result<()> {
+pub fn save(path: &Path, connections: &[Connection]) -> Result<()> {
     let mut text = String::new();
     for c in connections {
         let pv_cm_id = c.pv_cm_id.map_or("-".into(), |id| id.to_string());
         let (function, sl_cm_id, active, sent) = (c.function, c.sl_cm_id, c.active, c.sent);
         writeln!(text, "{function} {sl_cm_id} {pv_cm_id} {active} {sent}")?;
     }
-    fs::write(path, text).with_context(|| format!("cannot write {path}"))
+    fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub fn load(path: &str) -> Result<Vec<Connection>> {
+pub fn load(path: &Path) -> Result<Vec<Connection>> {
     let parse = |line: &str| {
         let [function, sl_cm_id, pv_cm_id, active, sent] = line.split(' ').collect::<Vec<_>>()[..]
         else {
@@ -220,7 +253,8 @@ pub fn load(path: &str) -> Result<Vec<Connection>> {
             pv_cm_id: (pv_cm_id != "-").then(|| pv_cm_id.parse()).transpose()?,
         })
     };
-    let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;
+    let name = path.display();
+    let text = fs::read_to_string(path).with_context(|| format!("cannot read {name}"))?;
     let connections: Result<Vec<_>> = text.lines().map(parse).collect();
-    connections.with_context(|| format!("{path} was not written by 'cm-traffic open'"))
+    connections.with_context(|| format!("{name} was not written by 'cm-traffic open'"))
 }

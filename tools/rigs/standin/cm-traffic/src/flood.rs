@@ -5,7 +5,8 @@
 use std::{fmt, fs};
 
 use anyhow::{ensure, Result};
-use scenario::mad::{Field, Mad, Message};
+use clap::ValueEnum;
+use mad::{Field, Mad, Message};
 
 use crate::{
     connection::PEER_GUID,
@@ -15,22 +16,36 @@ use crate::{
 const BATCH: u32 = 256;
 const BATCHES_A_SAMPLE: usize = 16;
 
-/// Gives the comm id and the CA GUID of a flood's nth REQ.
-pub type Pattern = fn(u32) -> (u32, u64);
-
 /// Apart from the first three, each would put all REQs in one bucket of some plain hash.
-pub const PATTERNS: [(&str, Pattern); 8] = [
-    ("scattered", |n| (n.wrapping_mul(0x9e37_79b1), PEER_GUID)),
-    ("counting", |n| (n, PEER_GUID)),
-    // Many peers that count alike.
-    ("shared-ids", |n| (n % 256, PEER_GUID + u64::from(n / 256))),
-    ("high-bits", |n| (n.reverse_bits(), PEER_GUID)),
-    // 0xebb34377 undoes the multiplier of the kernel's hash_32().
-    ("golden", |n| (n.wrapping_mul(0xebb3_4377), PEER_GUID)),
-    ("one-id", |n| (1, u64::from(n).reverse_bits())),
-    ("same-xor", |n| (n, PEER_GUID ^ u64::from(n))),
-    ("same-sum", |n| (n, PEER_GUID - u64::from(n))),
-];
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Pattern {
+    Scattered,
+    Counting,
+    /// Many peers that count alike
+    SharedIds,
+    HighBits,
+    Golden,
+    OneId,
+    SameXor,
+    SameSum,
+}
+
+impl Pattern {
+    /// The comm id and the CA GUID of a flood's nth REQ.
+    fn nth(self, n: u32) -> (u32, u64) {
+        match self {
+            Self::Scattered => (n.wrapping_mul(0x9e37_79b1), PEER_GUID),
+            Self::Counting => (n, PEER_GUID),
+            Self::SharedIds => (n % 256, PEER_GUID + u64::from(n / 256)),
+            Self::HighBits => (n.reverse_bits(), PEER_GUID),
+            // This undoes the multiplier of the kernel's hash_32().
+            Self::Golden => (n.wrapping_mul(0xebb3_4377), PEER_GUID),
+            Self::OneId => (1, u64::from(n).reverse_bits()),
+            Self::SameXor => (n, PEER_GUID ^ u64::from(n)),
+            Self::SameSum => (n, PEER_GUID - u64::from(n)),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Cost {
@@ -72,7 +87,7 @@ pub fn flood(
 ) -> Result<Cost> {
     let req = Mad::new(Message::Req).with(Field::Target, port.guid(function));
     let packet = |n: u32| {
-        let (id, guid) = pattern(n + 1);
+        let (id, guid) = pattern.nth(n + 1);
         let mad = req
             .with(Field::Local, id.into())
             .with(Field::Guid, guid)
@@ -110,7 +125,7 @@ mod tests {
 
     #[test]
     fn the_golden_pattern_defeats_hash_32() {
-        let (_, golden) = PATTERNS.iter().find(|row| row.0 == "golden").unwrap();
+        let golden = |n| Pattern::Golden.nth(n);
         assert!((1..65536).all(|n| golden(n).0.wrapping_mul(0x61c8_8647) >> 16 == 0));
     }
 }

@@ -6,15 +6,15 @@ use std::{ops::RangeInclusive, path::Path, thread, time::Duration};
 
 use anyhow::{ensure, Result};
 use fastrand::Rng;
-use scenario::mad::{Field, Mad, Message, REASON_TIMEOUT};
+use mad::{Field, Mad, Message, REASON_TIMEOUT};
 
 use crate::{
     connection::Connection,
-    port::{Packet, Port},
+    port::{Packet, Port, PATH_SUGGESTIONS},
 };
 
 const METHOD_SEND: u64 = 3;
-const UNKNOWN_ATTRIBUTES: [u16; 7] = [0, 2, 0x0f, 0x1b, 0x110, 0x1000, 0xffff];
+const UNKNOWN_ATTRIBUTES: [u16; 7] = [0, 2, 0x0f, 0x1d, 0x110, 0x1000, 0xffff];
 
 /// Few ids, so that random messages often meet an entry.
 const NOISE_IDS: u32 = 64;
@@ -23,8 +23,7 @@ const NOISE_BATCH: usize = 32;
 const NOISE_PAUSE: Duration = Duration::from_millis(2);
 
 fn messages() -> impl Iterator<Item = Message> {
-    let known = Message::KNOWN.into_iter().map(|row| row.0);
-    known.filter(|&message| message != Message::ClassPortInfo)
+    Message::all().chain(PATH_SUGGESTIONS)
 }
 
 /// Sends each message with each wrong method, and unknown attributes, both ways and with the
@@ -81,6 +80,7 @@ impl Noise {
         for (field, value) in [
             (Field::Tid, random.u64(..2)),
             (Field::Guid, random.u64(..2)),
+            (Field::Qpn, random.u64(1..3)),
             (Field::Target, port.guid(function)),
             (Field::RemoteTimeout, random.u64(..=longest)),
             (Field::LocalTimeout, random.u64(..=longest)),

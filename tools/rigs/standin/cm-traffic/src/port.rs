@@ -4,13 +4,19 @@
 //! unchanged, and a passed one differs at most in the one id that is translated.
 
 use anyhow::{ensure, Result};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
 use standin::{default_guid, Call, Device};
 
-use crate::{keys::Keys, starve::Starver};
+use crate::{
+    cli::{Link, Route},
+    starve::Starver,
+};
 
 /// Functions are numbered below this.
 const FUNCTIONS: i32 = 128;
+
+/// Suggest Alternate Path and its response, which Linux never sends. Their ids are as a LAP's.
+pub const PATH_SUGGESTIONS: [Message; 2] = [Message::Unknown(0x1b), Message::Unknown(0x1c)];
 
 /// A MAD that is about to be sent.
 #[derive(Clone, Copy, Debug)]
@@ -38,16 +44,16 @@ pub struct Port {
 }
 
 impl Port {
-    pub fn open(keys: &mut Keys<'_>) -> Result<Self> {
-        let mut device = Device::open(keys.number("device", 0)?)?;
-        if keys.flag("stalled")? {
+    pub fn open(route: &Route) -> Result<Self> {
+        let mut device = Device::open(route.device)?;
+        if route.stalled {
             device = device.on_stalled_thread();
         }
         Ok(Self {
             device,
-            number: keys.number("port", 1)?,
-            roce: keys.choice("link", &[("ib", false), ("roce", true)])?,
-            starver: keys.flag("starve")?.then(Starver::new).transpose()?,
+            number: route.port,
+            roce: route.link == Link::Roce,
+            starver: route.starve.then(Starver::new).transpose()?,
         })
     }
 
@@ -90,6 +96,7 @@ fn is_sound(packet: &Packet, answer: &Answer) -> bool {
     }
     let is_function = |function| (0..FUNCTIONS).contains(&function);
     let translated = match (packet, mad.message()) {
+        (_, message) if PATH_SUGGESTIONS.contains(&message) => mad.with(id, answer.mad.get(id)),
         (Packet::In(_), Message::Req) | (_, Message::ClassPortInfo | Message::Unknown(_)) => mad,
         _ => mad.with_any(id, answer.mad.get(id)),
     };
@@ -117,5 +124,13 @@ mod tests {
         assert!(!sound(Packet::Out(1, mad), 0, None, mad.ids(1, 9)));
         assert!(!sound(Packet::Out(1, mad), -22, None, mad.ids(9, 2)));
         assert!(!sound(Packet::In(mad), 0, Some(-1), mad));
+
+        let out = |message, local| {
+            let mad = Mad::new(message).ids(1, 2);
+            sound(Packet::Out(1, mad), 0, None, mad.ids(local, 2))
+        };
+        assert!(out(Message::Rej, 0));
+        assert!(out(Message::Drep, 1));
+        assert!(out(Message::Unknown(0x1b), 9) && !out(Message::Unknown(0x1d), 9));
     }
 }
