@@ -102,8 +102,10 @@ pub fn read(file: impl Read + Send) -> Result<Capture> {
     });
     let (mads, warnings): (_, Vec<_>) = (frames.mads, skipped.take(10).chain(cut).collect());
 
-    let causes: String = warnings.iter().map(|cause| format!("; {cause}")).collect();
-    ensure!(!mads.is_empty(), "the capture has no CM MAD{causes}");
+    if mads.is_empty() {
+        let lack = ["the capture has no CM MAD".to_owned()];
+        bail!([&lack[..], &warnings].concat().join("; "));
+    }
     Ok(Capture { mads, warnings })
 }
 
