@@ -34,7 +34,11 @@ pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Opt
         groups.entry(scenario.changes()).or_default().push(index);
     }
     // A rehearsal brings the command's files into memory, so that the clock does not leap later.
-    if groups.keys().flatten().any(|step| step.1 == Change::Upgrade) {
+    if groups
+        .keys()
+        .flatten()
+        .any(|step| step.1 == Change::Upgrade)
+    {
         livepatch.switch_to(Server::Module)?;
         livepatch.make(Change::Upgrade)?;
     }

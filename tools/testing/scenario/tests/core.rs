@@ -44,7 +44,9 @@ fn history(scenario: &Scenario, upgrades: impl Fn(usize) -> bool) -> Result<Vec<
         // A new module numbers its wire ids afresh, and another function's may be the peer's id.
         for entry in &mut entries {
             entry.pv_cm_id = 0;
-            entry.peer_cm_id = entry.peer_cm_id.map(|id| if id >> 31 == 0 { 0 } else { id });
+            entry.peer_cm_id = entry
+                .peer_cm_id
+                .map(|id| if id >> 31 == 0 { 0 } else { id });
         }
         entries.sort_by_key(|entry| (entry.function.number(), entry.sl_cm_id));
         history.push(format!("{entries:?} {:?}", core.map.stats()));
