@@ -58,9 +58,9 @@ module_tells_them_apart() {
 }
 
 bad_requests() {
-	expect_failure card_control link sideways
-	expect_failure card_control fault drop NOTHING
-	expect_failure connectx3 serve "$card"
+	expect_failure 'is not a request' card_control link sideways
+	expect_failure NOTHING card_control fault drop NOTHING
+	expect_failure 'another model' connectx3 serve "$card"
 	card_control status
 }
 
