@@ -4,7 +4,7 @@
 .PHONY: card demo-card shell-card
 
 card: sysroot ## Build the ConnectX-3 model alone, as build/cargo/release/connectx3
-	@$(CARGO) build --release --locked -p connectx3 -p cm-probe
+	@$(CARGO) build --release --locked -p connectx3 -p cm-probe -p mlx4-cm-pv
 
 demo-card: module card
 	@$(IN) tools/rigs/card/demo

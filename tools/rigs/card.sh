@@ -49,12 +49,15 @@ card_control() {
 }
 
 # card_boot GUEST [FUNCTION...]: starts a guest with the function of its name, or
-# with those given. It does not wait; the first 'on' does.
+# with those given. It does not wait; the first 'on' does. With CARD_CLOCK=count,
+# each instruction takes the guest one nanosecond.
 card_boot() {
 	local guest=$1 at=$card/$1 function port=0 argument options qemu
 	[ $# = 1 ] || shift
 	# On a busy host a guest can fail its timer check, or misjudge its TSC tenfold.
 	options=(--append "no_timer_check clocksource=acpi_pm")
+	[ "${CARD_CLOCK:-}" != count ] ||
+		options=(--append "clocksource=tsc tsc=reliable nowatchdog" --qemu -icount --qemu shift=0)
 	rm -f "$at".{in,out,status}
 	mkfifo "$at".{in,out}
 	qemu=(-pidfile "$at.pid"
