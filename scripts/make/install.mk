@@ -61,7 +61,7 @@ install-module: $(if $(wildcard $(BUILT_MODULE)),,modules)
 
 install-command: $(COMMAND)
 	install -D $(COMMAND) "$(INSTALLED_COMMAND)"
-	@sed 's|@VERSION@|$(VERSION)|; s|@DOCDIR@|$(DOCDIR)|' $(COMMAND_CRATE)/mlx4-cm-pv.8 | \
+	@$(COMMAND) manual | sed 's|@DOCDIR@|$(DOCDIR)|' | \
 		$(INSTALL_STDIN) "$(INSTALLED_PAGE)"
 	@$(COMMAND) completion bash | $(INSTALL_STDIN) "$(INSTALLED_BASH)"
 	@$(COMMAND) completion fish | $(INSTALL_STDIN) "$(INSTALLED_FISH)"

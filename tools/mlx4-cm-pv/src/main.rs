@@ -2,81 +2,66 @@
 
 //! `mlx4-cm-pv`: loads, watches and tunes the mlx4_cm_pv module.
 //!
-//! The command keeps no state. All that it knows comes from the files of `Documentation/ABI`.
+//! [`host`] reaches the kernel's files, [`snapshot`] and [`listing`] read the module's, and each
+//! file of [`verbs`] has one verb's arguments and work. All that the command itself keeps is the
+//! [`settings`] and, during an upgrade, the [`saved`] state.
 
 #![forbid(unsafe_code)]
 
 mod cli;
-mod connections;
-mod flush;
+mod hand_over;
 mod host;
-mod kernel_log;
-mod lifecycle;
-mod livepatch;
-mod metrics;
+mod listing;
+mod manual;
+mod output;
+mod parameters;
+mod prometheus;
+mod saved;
+mod selection;
+mod services;
+mod settings;
 mod snapshot;
-mod status;
+mod verbs;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::ArgMatches;
-use clap_complete::Shell;
-use serde_json::Value;
+use clap::{CommandFactory, Parser};
 
-use cli::required;
+use cli::{Cli, Verb};
 use host::Host;
+use output::Output;
 
-/// Where a verb writes its result, and in which form.
-struct Output<'a> {
-    stream: &'a mut dyn Write,
-    json: bool,
-}
-
-impl Output<'_> {
-    /// Writes whichever form was asked for.
-    fn report(&mut self, text: &str, json: &Value) -> Result<()> {
-        if self.json {
-            writeln!(self.stream, "{json:#}")?;
-        } else {
-            writeln!(self.stream, "{}", text.trim_end())?;
-        }
-        Ok(())
-    }
-}
-
-fn run(verb: &str, args: &ArgMatches, stream: &mut dyn Write) -> Result<()> {
-    if verb == "completion" {
-        // The generator panics on a failed write, so it gets memory to write to.
-        let mut script = Vec::new();
-        let shell = *required::<Shell>(args, "shell");
-        clap_complete::generate(shell, &mut cli::command(), cli::NAME, &mut script);
-        return Ok(stream.write_all(&script)?);
-    }
-
-    let host = &Host::new(required::<PathBuf>(args, "root"))?;
-    let output = &mut Output {
-        stream,
-        json: args.get_flag("json"),
-    };
+fn run(Cli { json, root, verb }: Cli, stream: &mut dyn Write) -> Result<()> {
+    let output = &mut Output { stream, json };
+    let host = || Host::new(&root);
     match verb {
-        "status" => status::run(host, args, output),
-        "connections" => connections::run(host, args, output),
-        "metrics" => metrics::run(host, args, output),
-        "load" => lifecycle::load(host, args, output),
-        "unload" => lifecycle::unload(host, args, output),
-        "flush" => flush::run(host, args, output),
-        _ => unreachable!("clap admits only the verbs of cli::command"),
+        Verb::Status(args) => args.run(&host()?, output),
+        Verb::Connections(args) => args.run(&host()?, output),
+        Verb::Failures(args) => args.run(&host()?, output),
+        Verb::Metrics(args) => args.run(&host()?, output),
+        Verb::Audit(args) => args.run(&host()?, output),
+        Verb::Check(args) => args.run(&host()?, output),
+        Verb::Load(args) => args.run(&host()?, output),
+        Verb::Upgrade(args) => args.run(&host()?, output),
+        Verb::Unload(args) => args.run(&host()?, output),
+        Verb::Quota(args) => args.run(&host()?, output),
+        Verb::Apply(args) => args.run(&host()?, output),
+        Verb::Flush(args) => args.run(&host()?, output),
+        Verb::Completion { shell } => {
+            // The generator panics on a failed write, so it gets memory to write to.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), cli::NAME, &mut script);
+            Ok(output.stream.write_all(&script)?)
+        }
+        Verb::Manual => Ok(manual::page(Cli::command()).to_writer(output.stream)?),
     }
 }
 
 fn main() -> ExitCode {
-    let matches = cli::command().get_matches();
-    let (verb, args) = matches.subcommand().expect("clap requires a verb");
     let mut stdout = BufWriter::new(io::stdout().lock());
-    let outcome = run(verb, args, &mut stdout);
+    let outcome = run(Cli::parse(), &mut stdout);
     let flushed = stdout.flush();
 
     match outcome.and(flushed.map_err(Into::into)) {
@@ -84,7 +69,7 @@ fn main() -> ExitCode {
         // A reader such as head(1) has seen enough.
         Err(error) if host::is_kind(&error, ErrorKind::BrokenPipe) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("{}: {error:#}", cli::NAME);
+            output::warn(format_args!("{error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -4,12 +4,18 @@
 
 use crate::mock::{contains, Mock};
 
-const VERBS: [&str; 7] = [
+const VERBS: [&str; 13] = [
     "status",
     "connections",
+    "failures",
     "metrics",
+    "audit",
+    "check",
     "load",
+    "upgrade",
     "unload",
+    "quota",
+    "apply",
     "flush",
     "completion",
 ];
@@ -17,15 +23,16 @@ const VERBS: [&str; 7] = [
 #[test]
 fn manual_page_and_completion_have_every_verb_and_option() {
     let mock = Mock::bare();
-    let page = include_str!("../../mlx4-cm-pv.8").replace(r"\-", "-");
+    let page = mock.run("manual").success().replace(r"\-", "-");
     let completion = mock.run("completion bash").success();
     let overview = mock.run("--help").success();
     for verb in VERBS {
         contains(&overview, &format!("\n  {verb} "));
-        contains(&page, &format!(".SS {verb} "));
+        contains(&page, &format!(".SS {verb}\n"));
         contains(&completion, verb);
         let help = mock.run(&format!("{verb} --help")).success();
-        for option in help.split_whitespace().filter(|w| w.starts_with("--")) {
+        let words = help.split([' ', '\n', ';', ',']);
+        for option in words.filter(|w| w.starts_with("--")) {
             contains(&page, option);
             contains(&completion, option);
         }
@@ -46,7 +53,9 @@ fn mistakes_in_the_command_line_name_their_cause() {
         ("connections --id abcd", "0x1234abcd"),
         ("connections --id 0x100000000", "32-bit"),
         ("load qouta=5", "quota=N"),
-        ("flush mlx4_0", "<FUNCTION>"),
+        ("flush", "<FUNCTION>"),
+        ("failures --peer web", "192.0.2.2"),
+        ("failures --service nmve", "nvme"),
         ("unload --timeout soon", "--timeout"),
     ] {
         let ended = mock.run(arguments);

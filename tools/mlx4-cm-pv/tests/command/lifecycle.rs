@@ -2,18 +2,20 @@
 
 //! `load` and `unload`, with scripts in place of kmod's programs.
 
-use std::fs;
+use std::{fs, thread};
 
-use crate::mock::{contains, Mock, CM_PV, MODULE, PATCH};
+use crate::mock::{contains, Mock, CM_PV, INSTALLED, MODULE, PATCH};
+use crate::module_file;
 
 /// Brings back the files that `loadable` put aside.
-const INSERT: &str = "mv module sys/module/mlx4_cm_pv; mv patch sys/kernel/livepatch/mlx4_cm_pv";
+pub const INSERT: &str =
+    "mv module sys/module/mlx4_cm_pv; mv patch sys/kernel/livepatch/mlx4_cm_pv";
 
 fn log(message: &str) -> String {
     format!("echo '6,2,0,-;mlx4_cm_pv: {message}' >>dev/kmsg\n")
 }
 
-fn loadable() -> Mock {
+pub fn loadable() -> Mock {
     let mock = Mock::attached();
     fs::rename(mock.path(MODULE), mock.path("module")).unwrap();
     fs::rename(mock.path(PATCH), mock.path("patch")).unwrap();
@@ -41,7 +43,7 @@ fn load_from_a_file_brings_its_dependencies() {
     mock.program("insmod", INSERT);
     mock.run("load --module my.ko")
         .refusal("no module at my.ko");
-    mock.put("my.ko", "");
+    mock.put_bytes("my.ko", &module_file::ours(&[], 9));
     let status = mock.run("load --json --module my.ko").json();
     assert_eq!(status["devices"][0]["state"], "attached");
     contains(&mock.get("calls"), "--all mlx4_core ib_core\ninsmod /");
@@ -52,6 +54,59 @@ fn load_twice_changes_nothing() {
     let mock = Mock::attached();
     contains(&mock.run("load").success(), "served by the module");
     mock.run("load quota=5").refusal("change its parameters in");
+}
+
+#[test]
+fn load_does_not_pretend_to_replace_the_module_in_force() {
+    let mock = Mock::attached();
+    mock.put("passwd", "root:x:0:0");
+    mock.put_bytes("new.ko", &module_file::ours(&[], 9));
+    for file in ["passwd", "new.ko"] {
+        let advice = format!("'mlx4-cm-pv upgrade --module {file}'");
+        mock.run(&format!("load --module {file}")).refusal(&advice);
+    }
+    let same = mock.run(&format!("load --module {INSTALLED}"));
+    contains(&same.stderr, "'mlx4-cm-pv upgrade --module");
+    same.success();
+}
+
+#[test]
+fn two_loads_at_once_insert_once() {
+    let mock = loadable();
+    mock.program("modprobe", &format!("sleep 1; {INSERT}"));
+    thread::scope(|scope| {
+        scope.spawn(|| mock.run("load").success());
+        mock.run("load").success();
+    });
+    assert_eq!(mock.get("calls"), "modprobe mlx4_cm_pv");
+}
+
+#[test]
+fn a_parameter_out_of_range_is_told_the_range() {
+    let mock = loadable();
+    mock.run("load quota=0").refusal("from 1 to 16777216");
+    mock.run("load min_hold=1201").refusal("from 1 to 1200");
+}
+
+#[test]
+fn load_leaves_nothing_behind_if_memory_is_short() {
+    let mock = loadable();
+    mock.put(&format!("{CM_PV}/state"), "out-of-memory");
+    mock.program("modprobe", INSERT);
+    mock.program("rmmod", &format!("rm -r {MODULE}"));
+    mock.run("load").refusal("needs 8.0 MiB");
+    assert!(!mock.path(MODULE).exists());
+}
+
+#[test]
+fn a_hand_back_that_would_not_fit_is_refused_with_the_figure() {
+    let mock = Mock::attached();
+    mock.put("proc/meminfo", "MemAvailable: 4096 kB");
+    for verb in ["unload", "upgrade"] {
+        mock.run(verb)
+            .refusal("needs 8.0 MiB of memory, and 4.0 MiB");
+        assert_eq!(mock.get(&format!("{PATCH}/enabled")), "1");
+    }
 }
 
 #[test]
@@ -126,11 +181,25 @@ fn unload_disables_and_then_removes() {
 #[test]
 fn unload_fails_if_entries_were_lost() {
     let mock = Mock::attached();
+    mock.put(&format!("{CM_PV}/lost"), "2");
+    mock.program("rmmod", "");
+    fs::remove_file(mock.path("dev/kmsg")).unwrap();
+    mock.run("unload").refusal("entries were lost (2 entries)");
+}
+
+#[test]
+fn unload_of_the_first_release_needs_the_log() {
+    let mock = Mock::attached();
+    mock.make_first_release();
     let line = "mlx4_0: the C code could not take back 2 entries";
     mock.program("rmmod", &log(line));
     let ended = mock.run("unload");
     ended.refusal("entries were lost");
     contains(&ended.stdout, line);
+
+    mock.patch(1, 0);
+    fs::remove_file(mock.path("dev/kmsg")).unwrap();
+    mock.run("unload").refusal("cannot tell whether");
 }
 
 #[test]

@@ -2,7 +2,12 @@
 
 //! Runs the program against a mock of the kernel's files. No test reaches the real ones.
 
+mod check;
+mod diagnosing;
 mod help;
 mod lifecycle;
 mod mock;
+mod module_file;
+mod settings;
+mod upgrade;
 mod watching;

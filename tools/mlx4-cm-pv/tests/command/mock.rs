@@ -9,27 +9,18 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use protocol::Figure;
 use serde_json::Value;
+
+use crate::module_file::{self, DRIVER_BUILD, RELEASE, RUNNING_BUILD};
 
 pub const CM_PV: &str = "sys/class/infiniband/mlx4_0/cm_pv";
 pub const MODULE: &str = "sys/module/mlx4_cm_pv";
 pub const PATCH: &str = "sys/kernel/livepatch/mlx4_cm_pv";
 pub const ENTRIES: &str = "sys/kernel/debug/mlx4_cm_pv/entries";
-
-const STATISTICS: [(&str, &str); 3] = [
-    (
-        "entries",
-        "req_sent rep_rcvd mra_sent rep_sent presumed established closing sidr inherited total peak",
-    ),
-    (
-        "counters",
-        "multiplexed demuxed evicted expired reset flushed",
-    ),
-    (
-        "drops",
-        "malformed unknown_id unknown_gid over_quota no_memory",
-    ),
-];
+pub const FAILURES: &str = "sys/kernel/debug/mlx4_cm_pv/failures";
+pub const SETTINGS: &str = "etc/mlx4-cm-pv.toml";
+pub const INSTALLED: &str = "lib/mlx4_cm_pv.ko";
 
 pub struct Mock(PathBuf);
 
@@ -47,6 +38,15 @@ impl Mock {
         let name = format!("mock-{}-{serial}", std::process::id());
         let mock = Self(Path::new(env!("CARGO_TARGET_TMPDIR")).join(name));
         mock.put("sys/module/mlx4_ib/refcnt", "0");
+        mock.put("sys/module/mlx4_ib/initstate", "live");
+        mock.build_id("sys/module/mlx4_ib", DRIVER_BUILD);
+        mock.put("proc/sys/kernel/osrelease", RELEASE);
+        mock.put("proc/meminfo", "MemFree: 1 kB\nMemAvailable:    1048576 kB");
+        mock.prepare(PATCH);
+        mock.prepare(SETTINGS);
+        mock.put_bytes(INSTALLED, &module_file::ours(&[], RUNNING_BUILD));
+        let modinfo = "#!/bin/sh\n[ $2 = signer ] && exec cat signer; ls \"$PWD\"/lib/$3.ko*";
+        mock.script("modinfo", modinfo);
         mock.put("dev/kmsg", "6,1,0,-;mlx4_cm_pv: an old line");
         mock.card("mlx4_0", "0000:03:00", "mlx4_core");
         mock.card("mlx5_0", "0000:04:00", "mlx5_core");
@@ -61,7 +61,11 @@ impl Mock {
         for (name, value) in [("quota", "65536"), ("min_hold", "30"), ("debug", "N")] {
             mock.put(&format!("{MODULE}/parameters/{name}"), value);
         }
+        mock.build_id(MODULE, RUNNING_BUILD);
         mock.patch(1, 0);
+        mock.put(&format!("{CM_PV}/lost"), "0");
+        mock.put(&format!("{CM_PV}/memory_needed"), "8388608");
+        mock.put_bytes(&format!("{CM_PV}/saved"), b"");
         mock.put(&format!("{CM_PV}/state"), "attached");
         mock.put(&format!("{CM_PV}/requests"), "4");
         mock.zero_statistics(CM_PV);
@@ -96,6 +100,38 @@ impl Mock {
         self.link(&format!("{pf}/driver"), &format!("sys/drivers/{driver}"));
         self.link(&format!("{pf}/virtfn0"), &format!("sys/devices/{slot}.1"));
         self.link(&format!("{pf}/virtfn1"), &format!("sys/devices/{slot}.2"));
+        let ids = match driver {
+            "mlx4_core" => ["0x1003", "0x1004", "0x1004"],
+            _ => ["0x1017", "0x1018", "0x1018"],
+        };
+        for (number, id) in ids.iter().enumerate() {
+            let function = format!("sys/devices/{slot}.{number}");
+            self.put(&format!("{function}/vendor"), "0x15b3");
+            self.put(&format!("{function}/device"), id);
+            self.link(&format!("sys/bus/pci/devices/{slot}.{number}"), &function);
+        }
+    }
+
+    pub fn build_id(&self, module: &str, id: u8) {
+        let path = format!("{module}/notes/.note.gnu.build-id");
+        self.put_bytes(&path, &module_file::note(id));
+    }
+
+    /// Takes away the files that release 0.1.0 lacks.
+    pub fn make_first_release(&self) {
+        self.put(&format!("{MODULE}/version"), "0.1.0");
+        self.build_id(MODULE, 1);
+        for file in ["lost", "memory_needed", "saved"] {
+            fs::remove_file(self.path(&format!("{CM_PV}/{file}"))).unwrap();
+        }
+    }
+
+    /// Another livepatch of one of mlx4_ib's functions.
+    pub fn livepatch(&self, name: &str, function: &str) {
+        self.put(&format!("sys/kernel/livepatch/{name}/transition"), "0");
+        self.prepare(&format!(
+            "sys/kernel/livepatch/{name}/mlx4_ib/{function},1/_"
+        ));
     }
 
     pub fn patch(&self, enabled: u8, transition: u8) {
@@ -104,10 +140,11 @@ impl Mock {
     }
 
     fn zero_statistics(&self, owner: &str) {
-        for (directory, names) in STATISTICS {
-            for name in names.split(' ') {
-                self.put(&format!("{owner}/{directory}/{name}"), "0");
-            }
+        for figure in Figure::ALL {
+            self.put(
+                &format!("{owner}/{}/{}", figure.folder(), figure.name()),
+                "0",
+            );
         }
     }
 
@@ -125,6 +162,10 @@ impl Mock {
         fs::write(self.prepare(relative), format!("{value}\n")).unwrap();
     }
 
+    pub fn put_bytes(&self, relative: &str, bytes: &[u8]) {
+        fs::write(self.prepare(relative), bytes).unwrap();
+    }
+
     pub fn get(&self, relative: &str) -> String {
         let text = fs::read_to_string(self.path(relative)).unwrap();
         text.trim().to_owned()
@@ -140,11 +181,15 @@ impl Mock {
 
     /// Supplies one of kmod's programs, which notes its arguments in `calls` and runs `script`.
     pub fn program(&self, name: &str, script: &str) {
-        let source = format!("sbin/{name}.sh");
-        self.put(
-            &source,
+        self.script(
+            name,
             &format!("#!/bin/sh\necho {name} \"$@\" >>calls\n{script}"),
         );
+    }
+
+    fn script(&self, name: &str, text: &str) {
+        let source = format!("sbin/{name}.sh");
+        self.put(&source, text);
         // Were it written here, another test's child could inherit it open, and exec would fail.
         let mut install = Command::new("install");
         install.args([self.path(&source), self.path(&format!("sbin/{name}"))]);

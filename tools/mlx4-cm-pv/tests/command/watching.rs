@@ -2,11 +2,13 @@
 
 //! `status`, `connections`, `metrics` and `flush`.
 
+use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
+use std::{fs, thread};
 
 use serde_json::json;
 
-use crate::mock::{contains, feed, Mock, CM_PV, ENTRIES, MODULE};
+use crate::mock::{contains, feed, Mock, CM_PV, ENTRIES, FAILURES, MODULE, SETTINGS};
 
 const LISTING: &str = "\
 mlx4_0 function=1 sl_cm_id=0x0000000a pv_cm_id=0x1234abcd state=established peer_cm_id=0x00000007 expires=-
@@ -21,14 +23,18 @@ fn status_has_a_row_for_each_function() {
         ": patch enabled, quota=65536 min_hold=30 debug=0
 
 mlx4_0: served by the module
-  FUNCTION  PCI            ENTRIES      PEAK     QUOTA  DROPS
-  0         0000:03:00.0         0         0     65536  0
-  1         0000:03:00.1         3         9     65536  over_quota=7
-  2         0000:03:00.2         0         0     65536  0
-  all       -                    3         9         -  over_quota=7 unknown_id=5
+  FUNCTION  PCI           ENTRIES  PEAK  QUOTA  DROPS                      FAILURES    NAME
+  0         0000:03:00.0  0        0     65536  0                          0           -
+  1         0000:03:00.1  3        9     65536  over_quota=7               timeouts=3  web-1
+  2         0000:03:00.2  0        0     65536  0                          0           -
+  all       -             3        9     -      over_quota=7 unknown_id=5  0           -
 "
     );
-    assert_eq!(Mock::attached().run("status").success(), expected);
+    let mock = Mock::attached();
+    mock.put(SETTINGS, "[function.'03:00.1']\nname = 'web-1'");
+    mock.put(&format!("{CM_PV}/functions/1/timeouts/req"), "1");
+    mock.put(&format!("{CM_PV}/functions/1/timeouts/rep"), "2");
+    assert_eq!(mock.run("status").success(), expected);
 }
 
 #[test]
@@ -72,8 +78,14 @@ fn status_without_the_module_finds_renamed_devices_and_no_others() {
 #[test]
 fn status_points_out_an_older_module() {
     let mock = Mock::attached();
-    mock.put(&format!("{MODULE}/version"), "0.0.1");
-    contains(&mock.run("status").success(), "unload and load");
+    mock.build_id(MODULE, 1);
+    let words = "is another build than the running one; run 'mlx4-cm-pv upgrade'";
+    contains(&mock.run("status").success(), words);
+    mock.put(&format!("{MODULE}/version"), "0.0.10");
+    contains(
+        &mock.run("status").success(),
+        "is newer than the running one",
+    );
 }
 
 #[test]
@@ -128,7 +140,8 @@ fn connections_filters() {
         mock.run("connections --json -f 2").json(),
         json!([{
             "device": "mlx4_0", "function": 2, "sl_cm_id": "0x0000000a", "pv_cm_id": "0x1234abce",
-            "peer_cm_id": null, "state": "req_sent", "expires": 107,
+            "peer_cm_id": null, "state": "req_sent", "expires": 107, "peer": null, "service": null,
+            "service_name": null, "opened_by": null, "port": null, "age": null, "name": null,
         }])
     );
 }
@@ -150,6 +163,72 @@ fn connections_ends_quietly_when_its_reader_does() {
     drop(child.stdout.take());
     let ended = child.wait_with_output().unwrap();
     assert!(ended.status.success() && ended.stderr.is_empty());
+}
+
+#[test]
+fn connections_has_let_go_of_the_module_before_it_prints() {
+    let mock = Mock::attached();
+    mock.put(ENTRIES, &[LISTING; 5000].join("\n"));
+    let mut command = mock.command("connections");
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut rows = BufReader::new(child.stdout.take().unwrap()).lines();
+    rows.next();
+    for open in fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap() {
+        assert_ne!(
+            open.unwrap().path().read_link().unwrap(),
+            mock.path(ENTRIES)
+        );
+    }
+    assert_eq!(rows.count(), 15000);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn connections_prints_nothing_if_a_detach_cuts_it_short() {
+    let mock = Mock::attached();
+    mock.put(FAILURES, "");
+    let made = Command::new("mkfifo").arg(mock.path(ENTRIES)).status();
+    assert!(made.unwrap().success());
+    let ended = thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut file = fs::File::create(mock.path(ENTRIES)).unwrap();
+            writeln!(file, "{LISTING}").unwrap();
+            mock.remove(&format!("{CM_PV}/functions"));
+        });
+        mock.run("connections --json")
+    });
+    ended.refusal("detached while the list was read");
+    assert_eq!(ended.stdout, "");
+}
+
+#[test]
+fn another_network_namespace_is_not_taken_for_a_host_without_a_card() {
+    let mock = Mock::attached();
+    mock.put("proc/sys/net/core/somaxconn", "4096");
+    // The namespace has a copy of the device if RDMA is shared, and else nothing.
+    for gone in [CM_PV, "sys/class/infiniband/mlx4_0"] {
+        mock.remove(gone);
+        let status = mock.run("status").success();
+        contains(&status, "network namespace");
+        assert!(!status.contains("There is no"), "{status}");
+        contains(&mock.run("metrics").success(), "_attached_devices 0\n");
+        for verb in ["connections", "check", "upgrade"] {
+            mock.run(verb).refusal("network namespace");
+        }
+    }
+}
+
+#[test]
+fn metrics_follow_no_link_that_lies_in_wait() {
+    let mock = Mock::bare();
+    mock.put("victim", "precious");
+    let script = r#"ln -s victim cm.prom.$$ && exec "$0" --root . metrics -o cm.prom"#;
+    let mut shell = Command::new("sh");
+    shell.args(["-c", script, env!("CARGO_BIN_EXE_mlx4-cm-pv")]);
+    feed(shell.current_dir(mock.path("")), "").success();
+    assert_eq!(mock.get("victim"), "precious");
+    let mode = |file| mock.path(file).symlink_metadata().unwrap().permissions();
+    assert_eq!(mode("cm.prom"), mode("victim"));
 }
 
 #[test]
@@ -182,7 +261,10 @@ fn metrics_carry_the_counters() {
 fn promtool_accepts_the_metrics() {
     let odd_name = Mock::bare();
     odd_name.card(r#"a"b\c"#, "0000:05:00", "mlx4_core");
-    for mock in [Mock::attached(), odd_name] {
+    let named = Mock::attached();
+    named.put(SETTINGS, r#"function."03:00.1".name = 'é"} 1 \n'"#);
+    contains(&named.run("metrics").success(), r#"name="é\"} 1 \\n","#);
+    for mock in [named, odd_name] {
         let metrics = mock.run("metrics").success();
         contains(&metrics, "mlx4_cm_pv_device_info{");
         feed(

@@ -5,31 +5,8 @@
 # suite: test
 # guest: --clock skip
 
-top=$(realpath "$(dirname "$0")/../../../..")
-# shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
-. "$(dirname "$0")/traffic.sh"
-
-# The static build, in place of the one on PATH.
-cp "$top/build/command/mlx4-cm-pv" "$MODULES/mlx4_cm_pv.ko" "$STAGE/"
-
-# says STATUS ARGUMENT...: runs the command, and keeps what it printed.
-says() {
-	local status=0
-	said=$(mlx4-cm-pv "${@:2}" 2>&1) || status=$?
-	[ "$status" = "$1" ] || fail "'${*:2}' ended with $status, not $1: $said"
-}
-
-# said PATTERN...: each matches a whole line of that.
-said() {
-	local pattern
-	for pattern; do
-		grep -Eqx -- "$pattern" <<<"$said" || fail "no line is '$pattern' in: $said"
-	done
-}
-
-load() {
-	says "$1" load --module "$STAGE/mlx4_cm_pv.ko" "${@:2}"
-}
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/command_lib.sh
+. "$(dirname "$0")/command_lib.sh"
 
 load_and_unload_keep_a_connection() {
 	standin create 0 master 2
@@ -43,7 +20,7 @@ load_and_unload_keep_a_connection() {
 	said ".*run 'mlx4-cm-pv load'"
 
 	load 1 quota=0
-	said ".*quota.*"
+	said ".*quota.* from 1 to 16777216"
 	load 0 quota=5
 	said "mlx4_0: attached, took over 1 entries" "mlx4_0: served by the module" \
 		"mlx4_1: not served: this is a virtual function.*" "mlx4_2: not served: SR-IOV is off.*"
@@ -67,18 +44,21 @@ watching_and_flushing() {
 	send "$ENOMEM" out req vf=1 local=12
 
 	says 0 status mlx4_0
-	said " +1 +- +2 +2 +2 +over_quota=1" " +2 +- +1 +1 +2 +0" " +all +- +3 +3 +- +over_quota=1"
+	said " +1 +- +2 +2 +2 +over_quota=1 +0 +-" " +2 +- +1 +1 +2 +0 +0 +-" \
+		" +all +- +3 +3 +- +over_quota=1 +0 +-"
+	says 0 failures
+	said "[0-9]+s +mlx4_0 +1 .* over quota"
 	says 0 status --json
 	said ' *"served_by": "module",'
 	says 1 status mlx4_7
 	said ".*choose from mlx4_0"
 
 	says 0 connections --id "$pv"
-	said "mlx4_0 +1 +0x0000000a +$(printf 0x%08x "$pv") +0x00000007 +established +-"
+	said "mlx4_0 +1 +0x0000000a +$(printf 0x%08x "$pv") +0x00000007 +established +- .* function +1 +[0-9]+s +-"
 	expect_eq "the rows for one id" "$(wc -l <<<"$said")" 2
 	disconnect 2 10
 	says 0 connections --state closing --json
-	said '\{"device":"mlx4_0","expires":[0-9]+,"function":2,.*'
+	said '\{"age":[0-9]+,"device":"mlx4_0","expires":[0-9]+,"function":2,.*'
 
 	says 0 metrics
 	said 'mlx4_cm_pv_function_drops_total\{device="mlx4_0",function="1",reason="over_quota"\} 1' \
@@ -122,25 +102,81 @@ a_stuck_transition_names_its_task() {
 	disconnect 1 10
 }
 
-an_open_file_delays_the_removal() {
+a_paused_reader_gets_all_and_holds_nothing_up() {
+	standin create 0 master 2
 	load 0
-	exec 3<"$ENTRIES"
-	says 1 unload
-	said ".*close its debugfs file.*"
-	exec 3<&-
+	cm-traffic open many vf=1 count=2000 until=rtu
+	exec 3< <(mlx4-cm-pv connections --json)
+	read -r _ <&3
+	says 0 unload
 	load 0
-	holds "$PATCH/enabled" 1
+	expect_eq "the rows" "$(grep -c established <&3)" 2000
+}
+
+another_file_is_not_taken_for_loaded() {
+	load 0
+	says 1 load --module /etc/passwd
+	said ".*loaded already.*'mlx4-cm-pv upgrade --module /etc/passwd'.*"
+}
+
+twice_at_once() {
+	local verb first
+	standin create 0 master 2
+	for verb in load unload load unload; do
+		set -- "$verb"
+		[ "$verb" = unload ] || set -- load --module "$STAGE/mlx4_cm_pv.ko"
+		mlx4-cm-pv "$@" >/dev/null &
+		first=$!
+		says 0 "$@"
+		wait "$first"
+	done
+	expect_eq "the number of attaches" "$(count_log "mlx4_0: attached")" 2
+}
+
+check_sees_other_livepatches() {
+	local check=(check --module "$STAGE/mlx4_cm_pv.ko")
+	standin create 0 master 2
+	says 0 "${check[@]}"
+	said "ok +mlx4_ib +the module was built for the running one"
+	insert mlx4_cm_rival
+	says 1 "${check[@]}"
+	mark_log
+	load 1
+	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler, which the module would bypass.*"
+	expect_log
+	remove_patch mlx4_cm_rival
+
+	load 0
+	says 0 check
+	insert mlx4_cm_stealthy
+	wait_for 120 holds /sys/kernel/livepatch/mlx4_cm_stealthy/transition 0
+	says 1 check
+	says 0 status
+	said "the livepatch mlx4_cm_stealthy .* displaces the module.*" "mlx4_0: not served: .*"
+	says 0 metrics
+	said "mlx4_cm_pv_attached_devices 0" "mlx4_cm_pv_conflicting_livepatches 1"
+}
+
+another_namespace_is_told_so() {
+	# shellcheck disable=SC2016
+	local elsewhere=(unshare --net --mount sh -c 'mount -t sysfs none /sys && mlx4-cm-pv "$0"')
+	standin create 0 master 2
+	load 0
+	said=$("${elsewhere[@]}" status)
+	said ".*network namespace.*"
+	said=$("${elsewhere[@]}" metrics)
+	said "mlx4_cm_pv_loaded 1" "mlx4_cm_pv_attached_devices 0"
 }
 
 others_may_only_watch() {
 	local verb status as_nobody=(setpriv --reuid 65534 --regid 65534 --clear-groups mlx4-cm-pv)
 	standin create 0 master 2
 	load 0
-	for verb in status metrics; do
+	for verb in status metrics quota; do
 		said=$("${as_nobody[@]}" "$verb")
 		said ".*mlx4_0.*"
 	done
-	for verb in connections load unload "flush mlx4_0 1"; do
+	for verb in connections failures audit load upgrade unload apply "quota 1 5" "flush mlx4_0 1"; do
 		status=0
 		# shellcheck disable=SC2086
 		said=$("${as_nobody[@]}" $verb 2>&1) || status=$?
@@ -172,4 +208,6 @@ every_file_is_in_the_abi() {
 
 run_cases load_and_unload_keep_a_connection watching_and_flushing \
 	many_entries_are_listed_and_flushed a_stuck_transition_names_its_task \
-	an_open_file_delays_the_removal others_may_only_watch every_file_is_in_the_abi
+	a_paused_reader_gets_all_and_holds_nothing_up another_file_is_not_taken_for_loaded \
+	twice_at_once check_sees_other_livepatches another_namespace_is_told_so \
+	others_may_only_watch every_file_is_in_the_abi

@@ -41,7 +41,7 @@ operating() {
 	install_module
 	follow operating
 	umount "/lib/modules/$(uname -r)"
-	shows operating "took over 1 entries" "function 1: freed 1 entry" "the C code serves"
+	shows operating "^ok +module " "took over 1 entries" "function 1: freed 1 entry" "the C code serves"
 	promtool check metrics </var/lib/prometheus/node-exporter/mlx4_cm_pv.prom
 }
 

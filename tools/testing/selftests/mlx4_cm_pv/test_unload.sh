@@ -64,7 +64,7 @@ nothing_is_left_behind() {
 rmmod_is_refused_while_attached() {
 	attach
 	cm-traffic open live count=10
-	expect_failure rmmod mlx4_cm_pv
+	expect_failure "in use" rmmod mlx4_cm_pv
 	expect_attrs mlx4_0 state=attached
 	close live
 }

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The settings file, `apply` and `quota`.
+
+use std::fs;
+
+use crate::lifecycle::{loadable, INSERT};
+use crate::mock::{contains, Mock, CM_PV, MODULE, SETTINGS};
+
+const SHIPPED: &str = include_str!("../../mlx4-cm-pv.toml");
+const SAMPLE: &str = "version = 1\nmin_hold = 45\n[function.\"0000:03:00.2\"]\nquota = 200\n";
+
+fn quota(mock: &Mock, function: u32) -> String {
+    mock.get(&format!("{CM_PV}/functions/{function}/quota"))
+}
+
+/// A write to a plain file would leave the tail of a longer value.
+fn shorten_quotas(mock: &Mock) {
+    for function in 0..3 {
+        mock.put(&format!("{CM_PV}/functions/{function}/quota"), "7");
+    }
+}
+
+#[test]
+fn the_file_is_applied_however_it_was_saved() {
+    let utf16 = "\u{feff}".encode_utf16().chain(SAMPLE.encode_utf16());
+    for bytes in [
+        SAMPLE.into(),
+        format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")).into(),
+        SAMPLE.replace("0000:", "").trim().into(),
+        utf16.flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
+    ] {
+        let mock = Mock::attached();
+        shorten_quotas(&mock);
+        mock.put_bytes(SETTINGS, &bytes);
+        let said = mock.run("apply").success();
+        assert_eq!(said, "min_hold=45\nmlx4_0: function 2: quota=200\n");
+        assert_eq!(mock.get(&format!("{MODULE}/parameters/min_hold")), "45");
+        assert_eq!([quota(&mock, 1), quota(&mock, 2)], ["7", "200"]);
+    }
+}
+
+#[test]
+fn the_shipped_file_changes_nothing_and_its_examples_are_valid() {
+    let mock = Mock::attached();
+    mock.put(SETTINGS, SHIPPED);
+    assert_eq!(mock.run("apply").success(), "");
+    let examples = SHIPPED
+        .lines()
+        .filter(|it| !it.starts_with("# ") && *it != "#");
+    let examples: Vec<_> = examples.map(|it| it.trim_start_matches('#')).collect();
+    mock.put(SETTINGS, &examples.join("\n"));
+    let expected = "quota=65536\nmin_hold=30\ndebug=0\nmlx4_0: function 1: quota=20000\n";
+    assert_eq!(mock.run("apply").success(), expected);
+}
+
+#[test]
+fn a_mistake_gets_its_line_and_cause_and_changes_nothing() {
+    let mock = Mock::attached();
+    for (last, cause) in [
+        (&b"quota = 0"[..], "from 1 to 16777216"),
+        (b"quota = 99999999999", "from 1 to 16777216"),
+        (b"quota = '20k'", "from 1 to 16777216"),
+        (b"qouta = 5", "unknown field `qouta`"),
+        (b"name = web", "quoted"),
+        (b"name = \"a\\u001b[2Jb\"", "control characters"),
+        (b"name = '2'", "function's number"),
+        (b"name = 'caf\xe9'", "save the file as UTF-8"),
+        (b"[function.mlx4_0]", "not a PCI address"),
+        (b"[function.'03:00.2']", "has a section already"),
+    ] {
+        let text = [SAMPLE.as_bytes(), b"[function.'03:00.1']\n", last].concat();
+        mock.put_bytes(SETTINGS, &text);
+        for verb in ["apply", "quota 1 5"] {
+            mock.run(verb).refusal("etc/mlx4-cm-pv.toml:6: ");
+            mock.run(verb).refusal(cause);
+        }
+        assert_eq!(fs::read(mock.path(SETTINGS)).unwrap(), text);
+        assert_eq!([quota(&mock, 1), quota(&mock, 2)], ["65536", "65536"]);
+    }
+    contains(&mock.run("status").success(), "mlx4-cm-pv.toml:6: ");
+    contains(&mock.run("metrics").success(), "_settings_valid 0\n");
+    mock.put(SETTINGS, "version = 2\nnovelty = true");
+    mock.run("apply")
+        .refusal(":1: this command reads only version = 1");
+    mock.put(SETTINGS, &"#".repeat(2 << 20));
+    mock.run("apply").refusal("is over 1 MiB");
+}
+
+#[test]
+fn a_section_for_no_function_is_pointed_out() {
+    let mock = Mock::attached();
+    mock.put(SETTINGS, "function.'30:00.1'.quota = 5");
+    contains(
+        &mock.run("apply").stderr,
+        "no mlx4 function is at 0000:30:00.1",
+    );
+}
+
+#[test]
+fn udev_acts_once_on_each_attach_and_not_after_load() {
+    let mock = loadable();
+    shorten_quotas(&mock);
+    mock.put(SETTINGS, SAMPLE);
+    mock.program("modprobe", INSERT);
+    mock.run("load min_hold=9").success();
+    assert_eq!(mock.get("calls"), "modprobe mlx4_cm_pv min_hold=9");
+    assert_eq!(quota(&mock, 2), "200");
+    assert_eq!(mock.run("apply --new").success(), "");
+
+    let (functions, old) = (mock.path(&format!("{CM_PV}/functions")), mock.path("old"));
+    fs::rename(&functions, &old).unwrap();
+    fs::create_dir(&functions).unwrap();
+    fs::rename(old.join("2"), functions.join("2")).unwrap();
+    contains(&mock.run("apply --new").success(), "function 2: quota=200");
+    assert_eq!(mock.run("apply --new").success(), "");
+}
+
+#[test]
+fn quota_sets_the_module_and_the_file_and_keeps_its_comments() {
+    let mock = Mock::attached();
+    shorten_quotas(&mock);
+    let shown = mock.run("quota 1 500 --name web-1").success();
+    contains(
+        &shown,
+        "mlx4_0  1         0000:03:00.1  3        500    500      web-1\n",
+    );
+    let section = "[function.\"0000:03:00.1\"]\nquota = 500\nname = \"web-1\"";
+    assert_eq!(mock.get(SETTINGS), format!("{SHIPPED}\n{section}"));
+
+    mock.put(
+        SETTINGS,
+        "[function.'03:00.1']\nname = 'db'\nquota = 5 # ticket 7",
+    );
+    mock.run("quota db 600").success();
+    mock.run("quota mlx4_0 2 700 --temporary").success();
+    let expected = "[function.'03:00.1']\nname = 'db'\nquota = 600 # ticket 7";
+    assert_eq!(mock.get(SETTINGS), expected);
+    let all = mock.run("quota --json").json();
+    assert_eq!([&all[1]["quota"], &all[2]["quota"]], [600, 700]);
+    assert!(all[2]["setting"].is_null());
+
+    for bad in ["0", "-1", "16777217", "lots"] {
+        let ended = mock.run(&format!("quota 1 {bad}"));
+        ended.refusal("from 1 to 16777216");
+    }
+}
+
+#[test]
+fn quota_adds_to_a_file_in_any_style() {
+    for style in [
+        "function.'03:00.1'.quota = 5",
+        "function = { '03:00.1' = { quota = 5 } }",
+    ] {
+        let mock = Mock::attached();
+        mock.put(SETTINGS, style);
+        mock.run("quota 2 70000").success();
+        let all = mock.run("quota --json").json();
+        assert_eq!([&all[1]["setting"], &all[2]["setting"]], [5, 70000]);
+    }
+}

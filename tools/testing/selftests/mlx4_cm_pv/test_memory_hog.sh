@@ -1,0 +1,92 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Beside a tenant that has taken nearly all memory, load, upgrade and unload each
+# refuse with a figure, and work once that much is free. Nothing is killed, and
+# no MAD waits for more than 3 s. The guest's clock counts its instructions.
+#
+# suite: long
+# guest: --clock skip
+# timeout: 1800
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/command_lib.sh
+. "$(dirname "$0")/command_lib.sh"
+
+CONNECTIONS=200000
+
+preload dd modprobe
+
+available_mib() {
+	put /proc/sys/vm/stat_refresh 1
+	awk '/^MemAvailable:/ { print int($2 / 1024) }' /proc/meminfo
+}
+
+# hog MIB: tenants that leave so much available. Each dd holds its one block of
+# memory while it waits to write it.
+hog() {
+	local surplus share
+	tenants=()
+	put /proc/sys/vm/drop_caches 3
+	for share in 90 90 100 100; do
+		surplus=$((($(available_mib) - $1) * share / 100))
+		[ "$surplus" -gt 0 ] || continue
+		exec {pipe}< <(exec dd if=/dev/zero bs="${surplus}M" count=1 status=none)
+		tenants+=($!)
+		read -r -d '' -u "$pipe"
+	done
+}
+
+release() {
+	kill "${tenants[@]}" || fail "a tenant was killed"
+	wait "${tenants[@]}" 2>/dev/null || true
+}
+
+# Sends a MAD ten times a second, and keeps the longest wait in microseconds.
+probe() {
+	local longest=0 start waited
+	while [ -e probing ]; do
+		start=${EPOCHREALTIME/./}
+		send 0 out req vf=5 local=1
+		waited=$((${EPOCHREALTIME/./} - start))
+		[ "$waited" -le "$longest" ] || longest=$waited
+		read -r -t 0.1 -u "$silence" || true
+	done
+	echo "$longest" >longest
+}
+
+# beside_a_hog MIB STATUS COMMAND...
+beside_a_hog() {
+	local prober
+	hog "$1"
+	: >probing
+	probe &
+	prober=$!
+	"${@:3}" "$2"
+	rm probing
+	wait "$prober"
+	echo "$3 with $1 MiB available: status $2, longest wait $(($(<longest) / 1000)) ms"
+	expect_between "the longest wait in microseconds" "$(<longest)" 1 3000000
+	expect_eq "what the OOM killer logged" "$(read_log | grep -i 'oom.kill' || true)" ""
+	release
+}
+
+unload() {
+	says "$1" unload
+}
+
+refuses_and_then_works() {
+	beside_a_hog 20 1 "$1"
+	[[ $said =~ needs\ ([0-9]+)\.[0-9]\ MiB ]] || fail "there is no figure in: $said"
+	# The command and the prober need a little themselves.
+	beside_a_hog $((BASH_REMATCH[1] + 8)) 0 "$1"
+}
+
+each_verb() {
+	standin create 0
+	cm-traffic open live vf=1-4 count="$CONNECTIONS" role=active
+	refuses_and_then_works load
+	refuses_and_then_works upgrade
+	refuses_and_then_works unload
+	expect_mapped live "$CONNECTIONS"
+}
+
+run_cases each_verb
