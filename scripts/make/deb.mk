@@ -9,7 +9,7 @@ deb: sysroot ## Build the DKMS package and the command's, into build/
 
 test-long: $(if $(filter install test_install.sh,$(or $(T),install)),install-tests)
 
-install-tests: deb last-release
+install-tests: deb build/release/Makefile
 	@$(MAKE) --no-print-directory -C build/release deb
 	@$(NEED) git lintian
 	@set -e; for host in 'bookworm 6.1' 'trixie 6.12'; do \

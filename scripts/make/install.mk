@@ -12,6 +12,7 @@ SYSTEM_DIR = $(if $(filter /usr /usr/local,$(PREFIX)),$(PREFIX)/lib,/etc)
 COMMAND := build/command/mlx4-cm-pv
 COMMAND_CRATE := tools/mlx4-cm-pv
 COMMAND_SOURCES := $(shell find $(wildcard $(COMMAND_CRATE) tools/audit tools/protocol src/protocol) -type f)
+SETTINGS := $(COMMAND_CRATE)/mlx4-cm-pv.toml
 MONITORING := $(COMMAND_CRATE)/monitoring
 BUILT_MODULE = build/kbuild/mlx4_cm_pv.ko
 DKMS_FILES := dkms.conf Makefile Kbuild src tools/Cargo.toml scripts/lib.sh scripts/module \
@@ -24,6 +25,8 @@ INSTALLED_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/mlx4-cm-pv.fish
 INSTALLED_ZSH = $(DESTDIR)$(ZSHDIR)/_mlx4-cm-pv
 INSTALLED_MONITORING = $(DESTDIR)$(DATADIR)/mlx4-cm-pv
 INSTALLED_UNITS = $(DESTDIR)$(SYSTEM_DIR)/systemd/system/mlx4-cm-pv-metrics
+INSTALLED_RULE = $(DESTDIR)$(SYSTEM_DIR)/udev/rules.d/90-mlx4-cm-pv.rules
+INSTALLED_SETTINGS = $(DESTDIR)/etc/mlx4-cm-pv.toml
 INSTALL_STDIN := install -Dm 644 /dev/fd/0
 RELOCATE = sed 's|/usr/bin/mlx4-cm-pv|$(BINDIR)/mlx4-cm-pv|'
 
@@ -72,6 +75,8 @@ install-command: $(COMMAND)
 	@set -e; for unit in service timer; do \
 		$(RELOCATE) $(MONITORING)/mlx4-cm-pv-metrics.$$unit | $(INSTALL_STDIN) "$(INSTALLED_UNITS).$$unit"; \
 	done
+	@$(RELOCATE) $(COMMAND_CRATE)/90-mlx4-cm-pv.rules | $(INSTALL_STDIN) "$(INSTALLED_RULE)"
+	@[ -e "$(INSTALLED_SETTINGS)" ] || install -Dm 644 $(SETTINGS) "$(INSTALLED_SETTINGS)"
 
 # What DKMS builds from.
 install-source:
@@ -88,7 +93,8 @@ uninstall: ## Unload the module, and remove what 'make install' installed
 		$(if $(DESTDIR),,depmod "$$(basename "$${module%/updates/*}")";) \
 	done
 	@rm -fv "$(INSTALLED_COMMAND)" "$(INSTALLED_PAGE)" "$(INSTALLED_BASH)" "$(INSTALLED_FISH)" "$(INSTALLED_ZSH)"
-	@rm -fv "$(INSTALLED_UNITS)".service "$(INSTALLED_UNITS)".timer \
+	@! cmp -s $(SETTINGS) "$(INSTALLED_SETTINGS)" || rm -v "$(INSTALLED_SETTINGS)"
+	@rm -fv "$(INSTALLED_RULE)" "$(INSTALLED_UNITS)".service "$(INSTALLED_UNITS)".timer \
 		"$(DESTDIR)/etc/systemd/system/timers.target.wants/mlx4-cm-pv-metrics.timer"
 	@rm -rf "$(INSTALLED_MONITORING)"
 	@for page in Documentation/*.rst Documentation/*.svg Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
