@@ -1,25 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
-# gnuplot -c plot.gnuplot TABLE SVG
+# gnuplot -c plot.gnuplot FIGURES SVG
 
-set terminal svg size 860,340 font "sans,13" background "white"
+set terminal svg size 860,440 font "sans,13" background "white"
 set output ARG2
-set multiplot layout 1,2
-set logscale x
-set xrange [3200:1280000]
-set yrange [0:*]
-set offsets 0, 0, graph 0.1, 0
-set xtics ("6,400" 6400, "64,000" 64000, "640,000" 640000) nomirror
-set ytics nomirror
+set datafile separator tab
+set title "Instructions for a connection's life"
+set xrange [0:*]
+set yrange [*:*] reverse
+set offsets graph 0, graph 0.08, 0.2, 0.2
+set xtics nomirror
+set ytics scale 0
 set border 3
-set grid ytics
-set key at graph 0.95, graph 0.68 right
-set xlabel "connections"
+set grid xtics
+set key below
+set style fill solid noborder
 
-do for [panel in "2 4"] {
-	first = panel + 0
-	set title first == 2 ? "Instructions a connection" : "Bytes an established connection"
-	plot ARG1 using 1:first with linespoints lw 2 pt 7 lc "#d55e00" title "cm.c", \
-		"" using 1:first + 1 with linespoints lw 2 pt 5 lc "#0072b2" title "mlx4\\_cm\\_pv", \
-		for [side = 0:1] "" using 1:first + side:first + side with labels offset 0,1 notitle
-}
-unset multiplot
+lives = "< grep ^Lives " . ARG1
+plot lives using 3:0:(0):3:($0 - 0.4):0:ytic(2) with boxxyerror lc "#d55e00" title "cm.c", \
+	lives using 4:0:(0):4:0:($0 + 0.4) with boxxyerror lc "#0072b2" title "mlx4\\_cm\\_pv", \
+	for [side = 3:4] lives using side:($0 + 0.4 * (side - 3.5)):side with labels left offset 0.3,0 notitle

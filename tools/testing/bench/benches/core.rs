@@ -5,7 +5,8 @@
 use cm_bench::{blank, Connection, FUNCTIONS, HANDSHAKE, IN_FLIGHT, PORT, TEARDOWN};
 use divan::{counter::ItemsCount, Bencher};
 use mad::Message;
-use protocol::{Figure, Instant, Link, Seed, SimulatedDevice, Verdict};
+use protocol::{Figure, Instant, Link, SimulatedDevice, Verdict};
+use scenario::host::seed;
 
 fn run(device: &mut SimulatedDevice, connections: &mut [Connection], messages: &[Message]) {
     let blanks: Vec<_> = messages.iter().map(|&it| (it, blank(it))).collect();
@@ -29,17 +30,7 @@ fn run(device: &mut SimulatedDevice, connections: &mut [Connection], messages: &
 #[divan::bench(args = [6_400, 64_000, 640_000], sample_count = 10, sample_size = 1)]
 fn life(bencher: Bencher, connections: u32) {
     bencher.counter(ItemsCount::new(connections)).bench(|| {
-        let seed = Seed {
-            hash_key: [
-                0x243f_6a88_85a3_08d3,
-                0x1319_8a2e_0370_7344,
-                0xa409_3822_299f_31d1,
-                0x082e_fa98_ec4e_6c89,
-                0x4528_21e6_38d0_1377,
-            ],
-            first_id: 1,
-        };
-        let mut device: SimulatedDevice = SimulatedDevice::new(seed).expect("memory");
+        let mut device: SimulatedDevice = SimulatedDevice::new(seed(1)).expect("memory");
         for function in 0..=FUNCTIONS {
             device.host.guids[function as usize] = standin::default_guid(0, PORT, function);
         }

@@ -3,6 +3,7 @@
 //! Measures the C code and the module in one boot, in a guest whose clock counts instructions.
 //! `Documentation/performance.rst` gives the method.
 
+mod card;
 mod report;
 mod side;
 mod system;
@@ -10,7 +11,7 @@ mod trace;
 mod traffic;
 mod workload;
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
 use anyhow::{ensure, Context, Result};
 use clap::{Args, Parser};
@@ -27,9 +28,23 @@ const BUILD_TARGET: Target = Target::Percent(110.0);
 /// Counts what a connection costs in the C code and in the module
 #[derive(Parser)]
 enum Command {
-    /// Run workloads on the stand-in device, and fail if a target is missed
+    /// Run workloads on the stand-in device
     #[command(after_help = workload::HELP)]
     Run(Run),
+    /// On the card's PF: count the instructions of mlx4_ib's MAD workers
+    Workers {
+        /// A file that is made once counting has begun; remove it to end
+        flag: PathBuf,
+    },
+    /// Print the table for the card
+    Card {
+        /// The figures.tsv of a run with bulk:64000
+        figures: PathBuf,
+        /// The workers' instructions for a connection with the C code
+        c_code: u32,
+        /// The same with the module
+        module: u32,
+    },
 }
 
 #[derive(Args)]
@@ -44,9 +59,12 @@ struct Run {
     /// Leave out the C code, and so the targets that depend on it
     #[arg(long, conflicts_with = "against")]
     alone: bool,
-    /// Save the cost of each life, for the plot
-    #[arg(long, value_name = "FILE")]
-    lives: Option<PathBuf>,
+    /// Fail if a target is missed
+    #[arg(long)]
+    strict: bool,
+    /// Also write kernel.rst and figures.tsv there
+    #[arg(long, value_name = "FOLDER")]
+    save: Option<PathBuf>,
 }
 
 fn measure(side: &Side, name: &str, workloads: &[Workload]) -> Result<Vec<Figure>> {
@@ -79,17 +97,31 @@ fn run(run: &Run) -> Result<()> {
         report.judge_lives_by(BUILD_TARGET);
     }
 
-    print!("{}", report.tables(name));
-    if let Some(path) = &run.lives {
-        system::write(path, &report.lives())?;
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease")?;
+    let tables = format!("On Linux {}:\n\n{}", release.trim(), report.tables(name));
+    print!("\n{tables}");
+    if let Some(folder) = &run.save {
+        system::write(folder.join("kernel.rst"), &tables)?;
+        system::write(folder.join("figures.tsv"), &report.to_saved())?;
     }
     let missed = report.missed();
-    ensure!(missed.is_empty(), "missed: {}", missed.join("; "));
+    missed.iter().for_each(|label| println!("Missed: {label}"));
+    ensure!(missed.is_empty() || !run.strict, "a target was missed");
     Ok(())
 }
 
 fn main() -> Result<()> {
     match Command::parse() {
-        Command::Run(arguments) => run(&arguments),
+        Command::Run(arguments) => run(&arguments)?,
+        Command::Workers { flag } => println!("{}", card::count_workers(&flag)?),
+        Command::Card {
+            figures,
+            c_code,
+            module,
+        } => {
+            let report = card::report([c_code.into(), module.into()], &figures)?;
+            print!("{}", report.tables("C code"));
+        }
     }
+    Ok(())
 }

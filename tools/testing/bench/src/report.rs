@@ -5,7 +5,7 @@
 
 use std::fmt::Write;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Table {
     Lives,
     Neighbour,
@@ -76,8 +76,11 @@ impl Row {
 
     fn cells(&self, decimals: usize) -> [String; 6] {
         let show = |value| grouped(value, decimals);
-        // Memory that is left over can be lost in the kernel's own ups and downs.
-        let percent = self.percent().filter(|&percent| percent >= 0.0);
+        let percent = match (self.figure.table, self.figure.target) {
+            // Leftovers are so small that the kernel's own ups and downs would set the ratio.
+            (Table::Memory | Table::Holds, Target::AtMost(_)) => None,
+            _ => self.percent(),
+        };
         let target = match self.figure.target {
             Target::None => String::new(),
             Target::AtMost(most) => show(most),
@@ -131,20 +134,31 @@ impl Report {
 
     pub fn missed(&self) -> Vec<&str> {
         let missed = self.rows.iter().filter(|row| row.holds() == Some(false));
-        missed.map(|row| row.figure.label.trim()).collect()
+        missed.map(|row| row.figure.label.as_str()).collect()
     }
 
     fn rows(&self, table: Table) -> impl Iterator<Item = &Row> {
         self.rows.iter().filter(move |it| it.figure.table == table)
     }
 
-    /// The lives with a baseline, as tab-separated label, baseline and module.
-    pub fn lives(&self) -> String {
-        let line = |row: &Row| {
-            let Figure { label, value, .. } = &row.figure;
-            Some(format!("{label}\t{:.0}\t{value:.0}\n", row.baseline?))
+    /// The rows that have a baseline, as tab-separated table, label, baseline and module.
+    pub fn to_saved(&self) -> String {
+        let line = |Row { figure, baseline }: &Row| {
+            let (table, label, value) = (figure.table, &figure.label, figure.value);
+            Some(format!(
+                "{table:?}\t{label}\t{:.0}\t{value:.0}\n",
+                (*baseline)?
+            ))
         };
-        self.rows(Table::Lives).filter_map(line).collect()
+        self.rows.iter().filter_map(line).collect()
+    }
+
+    fn range_of_lives(&self) -> Option<String> {
+        let percents = || self.rows(Table::Lives).filter_map(Row::percent);
+        let (best, worst) = (percents().reduce(f64::min)?, percents().reduce(f64::max)?);
+        Some(format!(
+            "The best ratio is {best:.0}%, and the worst {worst:.0}%.\n\n"
+        ))
     }
 
     pub fn tables(&self, baseline: &str) -> String {
@@ -155,9 +169,19 @@ impl Report {
             if !rows.is_empty() {
                 text += &simple_table(&heading.map(String::from), &rows);
             }
+            if table == Table::Lives {
+                text.extend(self.range_of_lives());
+            }
         }
         text
     }
+}
+
+/// The baseline's and the module's figure in a row of [`Report::to_saved`].
+pub fn saved_figure(saved: &str, label: &str) -> Option<[f64; 2]> {
+    let (_, rest) = saved.split_once(&format!("\t{label}\t"))?;
+    let (baseline, module) = rest.lines().next()?.split_once('\t')?;
+    Some([baseline.parse().ok()?, module.parse().ok()?])
 }
 
 fn simple_table(heading: &[String; 6], rows: &[[String; 6]]) -> String {
@@ -208,6 +232,7 @@ mod tests {
             ],
         );
         assert_eq!(report.missed(), ["b", "c"]);
-        assert_eq!(report.lives(), "a\t100\t40\nb\t100\t41\n");
+        assert_eq!(saved_figure(&report.to_saved(), "b"), Some([100.0, 41.0]));
+        assert_eq!(saved_figure(&report.to_saved(), "no baseline"), None);
     }
 }

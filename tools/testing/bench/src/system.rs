@@ -17,6 +17,10 @@ pub fn settle() -> Result<()> {
     // would count against the C code.
     let read = fs::File::open("/dev/random").and_then(|mut file| file.read_exact(&mut [0]));
     read.context("cannot read /dev/random")?;
+    // The less an idle kernel does, the less its variation weighs.
+    write("/proc/sys/vm/compaction_proactiveness", "0")?;
+    write("/proc/sys/vm/dirty_writeback_centisecs", "0")?;
+    write("/proc/sys/vm/stat_interval", "3600")?;
     // Work left over from the boot would be taken for an idle kernel's, and subtracted.
     thread::sleep(Duration::from_secs(900));
     Ok(())

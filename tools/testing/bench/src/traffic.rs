@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, fs, thread, time::Duration};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use cm_bench::{blank, Connection, FUNCTIONS, IN_FLIGHT, PORT};
 use mad::{Mad, Message};
 use standin::{Call, Device, Kind};
@@ -119,7 +119,7 @@ impl Traffic {
                 return Ok(());
             }
         }
-        anyhow::bail!("the C code still has entries after the module was loaded")
+        bail!("the C code still has entries after the module was loaded")
     }
 }
 

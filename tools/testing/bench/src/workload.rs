@@ -47,6 +47,9 @@ Workloads, each of N connections:
   hold:N        when a hold ends, after another function's reset
   handover:N    the pauses of loading and unloading";
 
+/// The label of what the handlers cost in a life.
+pub const HANDLERS: &str = "The five MADs of a life";
+
 /// Enough for two of each role in every function.
 const FEWEST: u32 = 4 * FUNCTIONS;
 const MOST: u32 = 16_000_000;

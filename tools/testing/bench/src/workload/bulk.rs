@@ -5,7 +5,7 @@
 use anyhow::{ensure, Result};
 use cm_bench::{connections, HANDSHAKE, TEARDOWN};
 
-use super::{sleep, LIFE_TARGET, MIB, QUIET_SECONDS};
+use super::{sleep, HANDLERS, LIFE_TARGET, MIB, QUIET_SECONDS};
 use crate::{
     report::{grouped, Figure, Table, Target},
     side::Side,
@@ -98,7 +98,9 @@ pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> 
     ]);
     if size == TYPICAL {
         figures.extend(messages(&traffic));
-        figures.push(Figure::new(Table::Messages, "Timers", timers, Target::None));
+        let parts = [(HANDLERS, life - timers), ("Timer work", timers)];
+        figures
+            .extend(parts.map(|(it, value)| Figure::new(Table::Messages, it, value, Target::None)));
     }
     Ok(figures)
 }

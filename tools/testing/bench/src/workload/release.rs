@@ -31,7 +31,7 @@ const MOST_FOR_THE_C_CODE: u32 = 2_000_000;
 fn longest_handler(
     side: &Side,
     traffic: &mut Traffic,
-    size: u32,
+    when: &str,
     action: impl FnOnce(&mut Traffic) -> Result<()>,
 ) -> Result<Option<Figure>> {
     if !side.is_module() {
@@ -43,7 +43,7 @@ fn longest_handler(
     eprintln!("  the longest call took {call} instructions, and the longest batch {batch}");
     Ok(Some(Figure::new(
         Table::Pauses,
-        format!("A handler waits and runs, {}", grouped(size, 0)),
+        format!("A handler waits and runs, {when}"),
         (call + call.max(batch)) as f64 / 1e6,
         Target::AtMost(2.0),
     )))
@@ -53,7 +53,8 @@ pub fn sparse(side: &Side, size: u32) -> Result<Vec<Figure>> {
     let mut all = connections(0..size);
     let mut traffic = Traffic::new(side, size)?;
     let mut figures = Vec::new();
-    let longest = longest_handler(side, &mut traffic, size, |traffic| {
+    let when = format!("as {} come and go", grouped(size, 0));
+    let longest = longest_handler(side, &mut traffic, &when, |traffic| {
         memory()?;
         sleep(QUIET_SECONDS)?;
         let start = memory()?;
@@ -87,7 +88,8 @@ pub fn hold(side: &Side, size: u32) -> Result<Vec<Figure>> {
     let mut all = connections(0..size);
     let mut traffic = Traffic::new(side, size)?;
     let mut held = Duration::ZERO;
-    let longest = longest_handler(side, &mut traffic, size, |traffic| {
+    let when = format!("up to {} and a reset", grouped(size, 0));
+    let longest = longest_handler(side, &mut traffic, &when, |traffic| {
         traffic.run(&mut all, &HANDSHAKE)?;
         sleep(QUIET_SECONDS)?;
         let mut ends = [all[0], all[all.len() - 1]];
