@@ -7,11 +7,10 @@ set datafile separator tab
 set title "Instructions for a connection's life"
 set xrange [0:*]
 set yrange [*:*] reverse
-set offsets graph 0, graph 0.08, 0.2, 0.2
-set xtics nomirror
+set offsets graph 0, graph 0.15, 0.2, 0.2
+unset xtics
 set ytics scale 0
-set border 3
-set grid xtics
+set border 2
 set key below
 set style fill solid noborder
 

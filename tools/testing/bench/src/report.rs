@@ -8,6 +8,7 @@ use std::fmt::Write;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Table {
     Lives,
+    Traced,
     Neighbour,
     Messages,
     Memory,
@@ -18,8 +19,9 @@ pub enum Table {
 
 impl Table {
     /// Each with its heading, and the decimals of its figures.
-    const ALL: [(Self, &'static str, usize); 7] = [
+    const ALL: [(Self, &'static str, usize); 8] = [
         (Self::Lives, "Instructions for a life", 0),
+        (Self::Traced, "Instructions for a life while watched", 0),
         (Self::Neighbour, "Instructions for one REQ", 0),
         (Self::Messages, "Instructions for each part of a life", 0),
         (Self::Memory, "Memory", 0),

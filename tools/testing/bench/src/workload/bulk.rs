@@ -16,6 +16,8 @@ use crate::{
 
 /// No MAD here is dropped, so this adds no cost of writing a trace.
 const TRACEPOINT: &str = "/sys/kernel/tracing/events/mlx4_cm_pv/mlx4_cm_pv_drop/enable";
+const A_THIRD: Target = Target::Percent(100.0 / 3.0);
+const NO_DEARER: Target = Target::Percent(100.0);
 /// The size at which a life is shown part by part.
 const TYPICAL: u32 = 64_000;
 
@@ -68,16 +70,13 @@ pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> 
     let timers = each((connecting + disconnecting).saturating_sub(2 * idle));
     let life = each(traffic.instructions()) + timers;
     let count = grouped(size, 0);
-    let (label, target) = match variant {
-        Variant::Plain => (
-            "All connect, then all disconnect",
-            Target::Percent(100.0 / 3.0),
-        ),
-        Variant::Inherited => ("On inherited ids", LIFE_TARGET),
-        Variant::Traced => ("With a tracepoint on", LIFE_TARGET),
+    let (table, label, target) = match variant {
+        Variant::Plain => (Table::Lives, "All connect, then all disconnect", A_THIRD),
+        Variant::Inherited => (Table::Lives, "On inherited ids", LIFE_TARGET),
+        Variant::Traced => (Table::Traced, "With a tracepoint on", NO_DEARER),
     };
     let label = format!("{label}, {count}");
-    let mut figures = vec![Figure::new(Table::Lives, label, life, target)];
+    let mut figures = vec![Figure::new(table, label, life, target)];
     if variant != Variant::Plain {
         return Ok(figures);
     }
