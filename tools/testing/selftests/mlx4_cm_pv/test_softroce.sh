@@ -27,7 +27,7 @@ expect_logged() {
 	expect_eq "the count of '$2'" "$(softroce log | tail -n +"$first_line" | grep -Ec "$2" || true)" "$1"
 }
 
-# 7.2's C code never frees a SIDR request's entry, and udaddy sends one request.
+# Before 7.3 the C code never frees a SIDR entry, and udaddy sends one request.
 if c_code_times_handshakes; then
 	c_code_leaks=0
 else

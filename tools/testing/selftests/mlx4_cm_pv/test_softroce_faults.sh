@@ -18,7 +18,8 @@
 SETTLE=1210
 RESULTS=/tmp/softroce-results
 
-# The outcome and the entries left: on 7.2's C code, on 7.3's, and on the module.
+# The outcome and the entries left: on C code with no handshake timer, on C code
+# with one, and on the module.
 EXPECTED='
 lossy_cmtime     | completes, 0          | completes, 0          | completes, 0
 late_accept      | connects, 0           | fails, 0              | connects, 0
@@ -31,7 +32,7 @@ killed_client    | server is not told, 1 | server is not told, 0 | server is tol
 expected() {
 	local column=4
 	if [ "$2" = c ]; then
-		[[ $(uname -r) == 7.2.* ]] && column=2 || column=3
+		c_code_times_handshakes && column=3 || column=2
 	fi
 	awk -F ' *[|] *' -v name="$1" -v column="$column" '$1 == name { print $column }' <<<"$EXPECTED"
 }
