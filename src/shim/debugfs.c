@@ -29,7 +29,7 @@ static const char * const names[] = {
 
 static struct dentry *directory;
 static struct dentry *files[ARRAY_SIZE(names)];
-static struct file_operations *operations;
+static const struct file_operations *operations;
 
 static void *listing_start(struct seq_file *file, loff_t *position)
 {

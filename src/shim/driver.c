@@ -14,7 +14,7 @@
 #define NT_GNU_BUILD_ID 3
 
 static_assert(CM_PV_PORTS == MLX4_MAX_PORTS);
-static_assert(CM_PV_MAD_SIZE == sizeof(struct ib_mad));
+static_assert(sizeof(struct ib_mad) == CM_PV_MAD_SIZE);
 static_assert(CM_PV_FUNCTIONS * sizeof(u64) == sizeof_field(struct mlx4_ib_demux_ctx, guid_cache));
 
 static bool build_matches;

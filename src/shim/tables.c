@@ -11,11 +11,18 @@
 
 #ifdef MLX4_IB_HAS_RTU_TIMEOUT
 #define TIMES_HANDSHAKES true
-#define awaits_rtu(entry) ((entry)->rtu_timeout)
 #else
 #define TIMES_HANDSHAKES false
-#define awaits_rtu(entry) false
 #endif
+
+static bool awaits_rtu(const struct id_map_entry *entry)
+{
+#ifdef MLX4_IB_HAS_RTU_TIMEOUT
+	return entry->rtu_timeout;
+#else
+	return false;
+#endif
+}
 
 static struct mlx4_ib_sriov *to_sriov(struct ib_device *ibdev)
 {
