@@ -20,7 +20,7 @@ mod master;
 pub(crate) mod memory;
 pub(crate) mod trace;
 
-pub(crate) use call::{ClosedGate, Inbound, Outbound};
+pub(crate) use call::{Call, ClosedGate, Inbound, Outbound};
 pub(crate) use cleanup::Cleanup;
 pub(crate) use files::{Directory, SeqFile};
 pub(crate) use hooks::Hooks;

@@ -3,51 +3,59 @@
 //! The multiplex and demux handlers. Each returns 0 if the MAD may go on, or a negative errno.
 //!
 //! The core gives its verdict if the module serves the device. Otherwise the C code handles the
-//! MAD, behind the gate that a hand-over holds closed. If that hand-over gave the device to the
-//! module, the handler starts again.
+//! MAD, behind the gate that a hand-over holds closed.
 
 use crate::{
-    glue::{Inbound, Outbound},
+    glue::{Call, Inbound, Outbound},
     protocol::{self, Link, Verdict},
     registry::Registry,
-    report::{Ids, Passage},
+    report::{self, Ids},
+    settings,
 };
 
+// Each has one caller, but the compiler leaves them out of line, at 11 instructions a MAD.
+#[inline(always)]
 pub(crate) fn multiplex(registry: &Registry, mut call: Outbound<'_>) -> i32 {
-    let (device, port, slave) = (call.device(), call.port(), call.slave());
-    let came_with = Ids::of(&call.mad());
-    loop {
-        if let Some(mut map) = registry.find(device) {
-            if let Some(verdict) = protocol::multiplex(&mut map, port, slave, &mut call.mad()) {
-                return Passage::outbound(port, slave, came_with).end(device, &call.mad(), verdict);
-            }
-        }
-        let gate = call.close_gate();
-        if !registry.serves(device) {
-            return call.pass_through(&gate);
-        }
+    let (port, slave, came_with) = (call.port(), call.slave(), Ids::of(&call.mad()));
+    let verdict = match registry.find(call.device()) {
+        Some(mut map) => protocol::multiplex(&mut map, port, slave, &mut call.mad()),
+        None => None,
+    };
+    match verdict {
+        Some(Verdict::Pass(_)) if !settings::is_watched() => 0,
+        Some(verdict) => report::verdict(call, came_with, verdict),
+        None => pass_through(registry, call),
     }
 }
 
+#[inline(always)]
 pub(crate) fn demux(registry: &Registry, mut call: Inbound<'_>) -> i32 {
-    let (device, port, link) = (call.device(), call.port(), call.link());
-    let came_with = Ids::of(&call.mad());
-    loop {
-        if let Some(mut map) = registry.find(device) {
-            if let Some(verdict) = protocol::demux(&mut map, port, link, &mut call.mad()) {
-                match (verdict, link) {
-                    (Verdict::Pass(Some(owner)), Link::InfiniBand) => call.deliver_to(owner),
-                    (Verdict::Pass(Some(owner)), Link::Roce) => {
-                        map.slot().in_hand.remember(call.address(), owner);
-                    }
-                    _ => {}
-                }
-                return Passage::inbound(port, came_with).end(device, &call.mad(), verdict);
-            }
-        }
-        let gate = call.close_gate();
-        if !registry.serves(device) {
-            return call.pass_through(&gate);
+    let (port, link, came_with) = (call.port(), call.link(), Ids::of(&call.mad()));
+    let Some(mut map) = registry.find(call.device()) else {
+        return pass_through(registry, call);
+    };
+    let verdict = protocol::demux(&mut map, port, link, &mut call.mad());
+    if let Some(Verdict::Pass(Some(owner))) = verdict {
+        match link {
+            Link::InfiniBand => call.deliver_to(owner),
+            Link::Roce => map.slot().in_hand.remember(call.address(), owner),
         }
     }
+    match verdict {
+        Some(Verdict::Pass(_)) if !settings::is_watched() => 0,
+        Some(verdict) => report::verdict(call, came_with, verdict),
+        None => pass_through(registry, call),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn pass_through<'a>(registry: &Registry, mut call: impl Call<'a>) -> i32 {
+    let gate = call.close_gate();
+    if !registry.serves(call.device()) {
+        return call.run_c_code(&gate);
+    }
+    // The gate was closed for a take-over.
+    drop(gate);
+    call.start_again()
 }

@@ -32,8 +32,17 @@ impl Registry {
 
     /// Slots are claimed in order, so on most hosts the first is the one.
     pub(crate) fn find<'a>(&'a self, device: &'a IbDevice) -> Option<MapLock<'a>> {
-        let slot = self.slots.iter().find(|slot| slot.is_claimed_by(device))?;
+        let slot = match &self.slots {
+            [first, ..] if first.is_claimed_by(device) => first,
+            _ => self.search(device)?,
+        };
         Some(MapLock::new(slot, device))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(&self, device: &IbDevice) -> Option<&Slot> {
+        self.slots.iter().find(|slot| slot.is_claimed_by(device))
     }
 
     /// Runs `action` under a device's lock, if the module serves it.

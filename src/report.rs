@@ -5,7 +5,7 @@
 use kernel::prelude::*;
 
 use crate::{
-    glue::{self, trace, IbDevice},
+    glue::{self, trace, Call, IbDevice},
     protocol::{DropReason, EntryView, Event, Mad, Message, Verdict},
     settings,
 };
@@ -13,98 +13,78 @@ use crate::{
 /// In the tracepoints, a function that is not known.
 const NO_FUNCTION: i32 = -1;
 
-/// A MAD's two ids, which the map may change.
+/// A MAD's two ids, which the map may change. They stay big-endian, so keeping them is one copy.
 #[derive(Clone, Copy)]
-pub(crate) struct Ids {
-    pub(crate) local: u32,
-    pub(crate) remote: u32,
-}
+pub(crate) struct Ids([u32; 2]);
 
 impl Ids {
     pub(crate) fn of(mad: &Mad<'_>) -> Self {
-        Self {
-            local: mad.local_id(),
-            remote: mad.remote_id(),
-        }
+        Self([mad.local_id().to_be(), mad.remote_id().to_be()])
     }
 }
 
 /// One MAD's way through a handler.
-#[derive(Clone, Copy)]
 pub(crate) struct Passage {
     pub(crate) outbound: bool,
     pub(crate) port: u8,
     pub(crate) function: i32,
-    pub(crate) came_with: Ids,
+    pub(crate) old_local_id: u32,
+    pub(crate) old_remote_id: u32,
 }
 
-impl Passage {
-    pub(crate) fn outbound(port: u8, slave: i32, came_with: Ids) -> Self {
-        Self {
-            outbound: true,
-            port,
-            function: slave,
-            came_with,
-        }
+/// Tells the tracepoints and the log of a verdict, and returns the status that tells the driver.
+#[cold]
+#[inline(never)]
+pub(crate) fn verdict<'a>(mut call: impl Call<'a>, came_with: Ids, verdict: Verdict) -> i32 {
+    let [old_local_id, old_remote_id] = came_with.0.map(u32::from_be);
+    let function = match verdict {
+        Verdict::Pass(owner) => owner.map(|owner| owner.number().into()),
+        Verdict::Drop(_) => call.sender(),
+    };
+    let passage = Passage {
+        outbound: call.sender().is_some(),
+        port: call.port(),
+        function: function.unwrap_or(NO_FUNCTION),
+        old_local_id,
+        old_remote_id,
+    };
+    let (device, mad) = (call.device(), call.mad());
+    let Verdict::Drop(reason) = verdict else {
+        trace::translate(device, &passage, &mad);
+        return 0;
+    };
+    trace::drop(device, &passage, &mad, reason.name());
+    if glue::may_log() {
+        log_drop(device, &passage, &mad, reason);
     }
+    reason.errno(passage.outbound)
+}
 
-    pub(crate) fn inbound(port: u8, came_with: Ids) -> Self {
-        Self {
-            outbound: false,
-            port,
-            function: NO_FUNCTION,
-            came_with,
-        }
-    }
-
-    /// Reports the verdict, and returns the status that tells it to the driver.
-    pub(crate) fn end(self, device: &IbDevice, mad: &Mad<'_>, verdict: Verdict) -> i32 {
-        match verdict {
-            Verdict::Pass(owner) => {
-                if settings::is_watched() {
-                    let function = owner.map_or(NO_FUNCTION, |owner| owner.number().into());
-                    trace::translate(device, &Self { function, ..self }, mad);
-                }
-                0
-            }
-            Verdict::Drop(reason) => {
-                self.dropped(device, mad, reason);
-                reason.errno(self.outbound)
-            }
-        }
-    }
-
-    #[cold]
-    fn dropped(self, device: &IbDevice, mad: &Mad<'_>, reason: DropReason) {
-        trace::drop(device, &self, mad, reason.name());
-        if !glue::may_log() {
-            return;
-        }
-        let (device, message) = (device.name(), mad.message().map_or("MAD", Message::name));
-        let Ids { local, remote } = self.came_with;
-        if self.outbound {
-            pr_info!(
-                "{}: dropped outbound {} (function {}, local {:#010x}, remote {:#010x}): {}\n",
-                device.as_str(),
-                message,
-                self.function,
-                local,
-                remote,
-                reason.name()
-            );
-        } else {
-            pr_info!(
-                "{}: dropped inbound {} (local {:#010x}, remote {:#010x}): {}\n",
-                device.as_str(),
-                message,
-                local,
-                remote,
-                reason.name()
-            );
-        }
+fn log_drop(device: &IbDevice, passage: &Passage, mad: &Mad<'_>, reason: DropReason) {
+    let (device, message) = (device.name(), mad.message().map_or("MAD", Message::name));
+    if passage.outbound {
+        pr_info!(
+            "{}: dropped outbound {} (function {}, local {:#010x}, remote {:#010x}): {}\n",
+            device.as_str(),
+            message,
+            passage.function,
+            passage.old_local_id,
+            passage.old_remote_id,
+            reason.name()
+        );
+    } else {
+        pr_info!(
+            "{}: dropped inbound {} (local {:#010x}, remote {:#010x}): {}\n",
+            device.as_str(),
+            message,
+            passage.old_local_id,
+            passage.old_remote_id,
+            reason.name()
+        );
     }
 }
 
+#[cold]
 pub(crate) fn entry_event(device: &IbDevice, event: Event, entry: &EntryView) {
     let (verb, detail) = match event {
         Event::Left(state) => return trace::state(device, entry, state.name()),

@@ -46,7 +46,8 @@ impl Served {
 
     /// Brings the cleanup forward if the map has a deadline before the one that it is queued for.
     pub(crate) fn keep_cleanup_in_time(&mut self) {
-        if let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) {
+        let deadline = self.map.next_deadline().unwrap_or(Instant::NEVER);
+        if deadline < self.queued_for {
             self.queue_cleanup(deadline, 0);
         }
     }

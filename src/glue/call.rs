@@ -35,6 +35,26 @@ impl ClosedGate<'_> {
     }
 }
 
+/// The driver's call of a handler, which lasts for `'a`.
+pub(crate) trait Call<'a> {
+    fn device(&self) -> &'a IbDevice;
+
+    fn port(&self) -> u8;
+
+    /// The driver's number for the function that sent an outbound MAD.
+    fn sender(&self) -> Option<i32>;
+
+    fn mad(&mut self) -> Mad<'_>;
+
+    fn close_gate(&self) -> ClosedGate<'a>;
+
+    /// Lets the C code handle the MAD, and returns its status.
+    fn run_c_code(&mut self, gate: &ClosedGate<'_>) -> i32;
+
+    /// Enters the module's handler anew, and returns its status.
+    fn start_again(self) -> i32;
+}
+
 /// A MAD on its way from a function to the wire.
 ///
 /// # Invariants
@@ -47,34 +67,44 @@ pub(crate) struct Outbound<'a> {
     pub(super) mad: &'a mut MadBytes,
 }
 
-impl<'a> Outbound<'a> {
-    pub(crate) fn device(&self) -> &'a IbDevice {
-        self.device
-    }
-
-    pub(crate) fn port(&self) -> u8 {
-        self.port as u8
-    }
-
-    /// The driver's number for the function that sent it.
+impl Outbound<'_> {
     pub(crate) fn slave(&self) -> i32 {
         self.slave
     }
+}
 
-    pub(crate) fn mad(&mut self) -> Mad<'_> {
+impl<'a> Call<'a> for Outbound<'a> {
+    fn device(&self) -> &'a IbDevice {
+        self.device
+    }
+
+    fn port(&self) -> u8 {
+        self.port as u8
+    }
+
+    fn mad(&mut self) -> Mad<'_> {
         Mad::new(self.mad)
     }
 
-    pub(crate) fn close_gate(&self) -> ClosedGate<'a> {
+    fn close_gate(&self) -> ClosedGate<'a> {
         // SAFETY: The call lasts for `'a`.
         unsafe { ClosedGate::close() }
     }
 
-    /// Lets the C code handle it, and returns its status.
-    pub(crate) fn pass_through(&mut self, _gate: &ClosedGate<'_>) -> i32 {
+    fn sender(&self) -> Option<i32> {
+        Some(self.slave)
+    }
+
+    fn run_c_code(&mut self, _gate: &ClosedGate<'_>) -> i32 {
         let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver meant to make.
         unsafe { bindings::cm_pv_original_multiplex(device, self.port, self.slave, mad) }
+    }
+
+    fn start_again(self) -> i32 {
+        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
+        // SAFETY: By the type invariants, this is the call that the driver made.
+        unsafe { bindings::cm_pv_on_multiplex(device, self.port, self.slave, mad) }
     }
 }
 
@@ -91,24 +121,12 @@ pub(crate) struct Inbound<'a> {
     pub(super) mad: &'a mut MadBytes,
 }
 
-impl<'a> Inbound<'a> {
-    pub(crate) fn device(&self) -> &'a IbDevice {
-        self.device
-    }
-
-    pub(crate) fn port(&self) -> u8 {
-        self.port as u8
-    }
-
+impl Inbound<'_> {
     pub(crate) fn link(&self) -> Link {
         match self.slave {
             Some(_) => Link::InfiniBand,
             None => Link::Roce,
         }
-    }
-
-    pub(crate) fn mad(&mut self) -> Mad<'_> {
-        Mad::new(self.mad)
     }
 
     /// Tells this MAD from the others that the driver has in hand.
@@ -123,19 +141,43 @@ impl<'a> Inbound<'a> {
         }
     }
 
-    pub(crate) fn close_gate(&self) -> ClosedGate<'a> {
+    fn raw_slave(&mut self) -> *mut i32 {
+        let slave = self.slave.as_deref_mut();
+        slave.map_or(ptr::null_mut(), ptr::from_mut)
+    }
+}
+
+impl<'a> Call<'a> for Inbound<'a> {
+    fn device(&self) -> &'a IbDevice {
+        self.device
+    }
+
+    fn port(&self) -> u8 {
+        self.port as u8
+    }
+
+    fn mad(&mut self) -> Mad<'_> {
+        Mad::new(self.mad)
+    }
+
+    fn close_gate(&self) -> ClosedGate<'a> {
         // SAFETY: The call lasts for `'a`.
         unsafe { ClosedGate::close() }
     }
 
-    /// Lets the C code handle it, and returns its status.
-    pub(crate) fn pass_through(&mut self, _gate: &ClosedGate<'_>) -> i32 {
-        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
-        let slave = self
-            .slave
-            .as_deref_mut()
-            .map_or(ptr::null_mut(), ptr::from_mut);
+    fn sender(&self) -> Option<i32> {
+        None
+    }
+
+    fn run_c_code(&mut self, _gate: &ClosedGate<'_>) -> i32 {
+        let (slave, mad) = (self.raw_slave(), self.mad.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver meant to make.
-        unsafe { bindings::cm_pv_original_demux(device, self.port, slave, mad) }
+        unsafe { bindings::cm_pv_original_demux(self.device.as_raw(), self.port, slave, mad) }
+    }
+
+    fn start_again(mut self) -> i32 {
+        let (slave, mad) = (self.raw_slave(), self.mad.as_mut_ptr().cast());
+        // SAFETY: By the type invariants, this is the call that the driver made.
+        unsafe { bindings::cm_pv_on_demux(self.device.as_raw(), self.port, slave, mad) }
     }
 }
