@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Fuzzing. The corpora and whatever fails are kept in build/fuzz.
 
-FUZZ_TARGETS ?= mads parser
+FUZZ_TARGETS ?= mads saved parser
 FUZZ_SECONDS ?= 900
 
 CARGO_FUZZ := /cache/cargo-fuzz/bin/cargo-fuzz
@@ -9,11 +9,12 @@ CARGO_FUZZ := /cache/cargo-fuzz/bin/cargo-fuzz
 .PHONY: fuzz
 
 # The code under test has no unsafe block, so a sanitizer would only slow it down.
-fuzz: sysroot ## Fuzz the core and the scenario parser (FUZZ_SECONDS=900 each)
+fuzz: sysroot ## Fuzz the core, its saved state and the scenario parser (FUZZ_SECONDS=900 each)
 	@$(NEED) g++
 	@$(IN) test -x $(CARGO_FUZZ) || \
 		$(IN) cargo install --locked --debug --version 0.13.1 --root /cache/cargo-fuzz cargo-fuzz
-	@mkdir -p $(addprefix build/fuzz/,$(FUZZ_TARGETS) parser)
+	@mkdir -p $(addprefix build/fuzz/,$(FUZZ_TARGETS) parser saved)
+	@cp tools/testing/core/tests/map/saved-1.bin build/fuzz/saved/
 	@awk '/^scenario / { close(out); out = "build/fuzz/parser/" $$2 } out { print >out }' \
 		tools/testing/scenarios/*.cm
 	@for target in $(FUZZ_TARGETS); do \

@@ -7,20 +7,20 @@ use super::{
     figures::{Figure, Stats},
     function::{Function, Owner},
     host::FreeReason,
-    rules::Class,
+    rules::{Class, State},
     store::Memory,
 };
 
 /// One for each function, and a last one for [`Owner::UNKNOWN`].
 pub(super) const ACCOUNTS: usize = Function::COUNT + 1;
 
+pub(super) const CLASSES: usize = Class::Inherited as usize + 1;
+
 pub(super) struct Account {
     pub(super) owner: Owner,
     pub(super) quota: Option<u32>,
-    /// Entries that count against the quota: all but the inherited.
-    pub(super) charged: u32,
-    /// Those of them that cannot be evicted.
-    pub(super) alive: u32,
+    /// Its entries of each class.
+    pub(super) classes: [u32; CLASSES],
     /// Charged entries of earlier generations that are not freed yet.
     pub(super) stale: u32,
     /// What ended the last generation.
@@ -32,22 +32,28 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// Counts an entry into a class, or with -1 out of it.
-    pub(super) fn count_class(&mut self, class: Class, change: i32) {
-        if class != Class::Inherited {
-            self.charged = self.charged.wrapping_add_signed(change);
+    /// Counts an entry into a state and a class, or with -1 out of them.
+    #[inline(always)]
+    pub(super) fn count_entry(&mut self, state: State, class: Class, change: i32) {
+        self.stats.add(state.figure(), i64::from(change) as u64);
+        if let Some(count) = self.classes.get_mut(class as usize) {
+            *count = count.wrapping_add_signed(change);
         }
-        if class == Class::Alive {
-            self.alive = self.alive.wrapping_add_signed(change);
-        }
+    }
+
+    pub(super) fn entries_of(&self, class: Class) -> u32 {
+        self.classes.get(class as usize).copied().unwrap_or(0)
+    }
+
+    /// Its entries that count against the quota.
+    pub(super) fn charged(&self) -> u32 {
+        (self.stats.get(Figure::Total) as u32).wrapping_sub(self.entries_of(Class::Inherited))
     }
 }
 
 /// The place of a function's account, which also numbers its queues.
 pub(super) fn position(function: Option<Function>) -> usize {
-    function.map_or(Function::COUNT, |it| {
-        usize::from(it.number()) % Function::COUNT
-    })
+    function.map_or(Function::COUNT, |it| it.number().into())
 }
 
 pub(super) struct Accounts<M: Memory> {
@@ -62,8 +68,7 @@ impl<M: Memory> Accounts<M> {
         let accounts = M::block(|number| Account {
             owner: Owner(number as u32),
             quota: None,
-            charged: 0,
-            alive: 0,
+            classes: [0; CLASSES],
             stale: 0,
             purged_by: FreeReason::Reset,
             requests: 0,

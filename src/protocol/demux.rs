@@ -17,19 +17,30 @@ use super::{
 
 /// Finds the function that a MAD is for, and puts that function's own id back.
 /// Returns `None` if the map is gone.
+#[inline(always)]
 pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad<'_>) -> Option<Verdict> {
-    match retry(lock, |map, host| map.demux(host, port, link, mad)) {
+    match retry(
+        lock,
+        #[inline(always)]
+        |map, host| map.demux(host, port, link, mad),
+    ) {
         Ok(verdict) => Some(verdict),
         // Only a REQ asks for memory, and a connection can do without its record.
-        Err(NoMemory) => lock.with(|map, host| map.conclude(addressee(host, port, link, mad))),
+        Err(NoMemory) => lock.with(|map, host| match addressee(host, port, link, mad) {
+            Ok(function) => map.deliver(function),
+            Err(reason) => map.refuse(None, reason),
+        }),
     }
 }
 
-/// The function that a MAD goes to, with `None` for the driver's choice, or why it is dropped.
-type Route = Result<Option<Function>, DropReason>;
-
 /// On InfiniBand a REQ is for the port that it names. Zero is what the unassigned ones have.
-fn addressee(host: &impl Host, port: u8, link: Link, req: &Mad<'_>) -> Route {
+#[inline(always)]
+fn addressee(
+    host: &impl Host,
+    port: u8,
+    link: Link,
+    req: &Mad<'_>,
+) -> Result<Option<Function>, DropReason> {
     match (link, req.req_target_guid()) {
         (Link::Roce, _) => Ok(None),
         (Link::InfiniBand, 0) => Err(DropReason::UnknownGid),
@@ -41,6 +52,7 @@ fn addressee(host: &impl Host, port: u8, link: Link, req: &Mad<'_>) -> Route {
 }
 
 impl<M: Memory> IdMap<M> {
+    #[inline(always)]
     fn demux(
         &mut self,
         host: &mut impl Host,
@@ -48,68 +60,60 @@ impl<M: Memory> IdMap<M> {
         link: Link,
         mad: &mut Mad<'_>,
     ) -> Result<Verdict, Short> {
-        let route = match mad.message() {
-            None if !mad.is_class_port_info() => Err(DropReason::Malformed),
-            // Nothing in them names a function; the driver goes by the GRH, if there is one.
-            None | Some(Message::SidrReq) => Ok(None),
-            Some(Message::Req) => {
-                let route = addressee(host, port, link, mad);
-                if let Ok(function) = route {
-                    self.record_req(host, port, function, mad)?;
-                }
-                route
-            }
-            Some(Message::Rej) if mad.rej_gives_up() => {
-                Ok(self.receive_timeout_rej(host, link, mad))
-            }
-            Some(message) => self.receive(host, link, message, mad),
-        };
-        Ok(self.conclude(route))
+        use Message::*;
+        Ok(match mad {
+            // Naming the usual messages has the compiler fit a copy of the same rules to each.
+            _ if mad.is(Req) => self.receive_req(host, port, link, mad)?,
+            _ if mad.is(Rep) => self.receive(host, link, Rep, mad),
+            _ if mad.is(Rtu) => self.receive(host, link, Rtu, mad),
+            _ if mad.is(Dreq) => self.receive(host, link, Dreq, mad),
+            _ if mad.is(Drep) => self.receive(host, link, Drep, mad),
+            _ => self.receive_other(host, link, mad),
+        })
     }
 
-    fn conclude(&mut self, route: Route) -> Verdict {
-        match route {
-            Ok(function) => {
-                self.accounts.count(function, Figure::Demuxed);
-                Verdict::Pass(function)
-            }
-            Err(reason) => self.refuse(None, reason),
-        }
+    #[inline(always)]
+    fn deliver(&mut self, function: Option<Function>) -> Verdict {
+        self.accounts.count(function, Figure::Demuxed);
+        Verdict::Pass(function)
     }
 
-    fn record_req(
+    #[inline(always)]
+    fn receive_req(
         &mut self,
         host: &impl Host,
         port: u8,
-        function: Option<Function>,
+        link: Link,
         req: &Mad<'_>,
-    ) -> Result<(), Short> {
-        let (at, timing) = (moment(host), Timing::of(req));
-        let record = Record {
-            peer_cm_id: req.local_id(),
-            transaction: req.transaction_id(),
-            request: Request {
-                guid: req.req_ca_guid(),
-                timing,
-                opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
-                abandoned: false,
-                is_new: true,
-            },
-            wait: Wait::for_answer(timing.window_end(at)),
-            sl_cm_id: 0,
+    ) -> Result<Verdict, Short> {
+        let function = match addressee(host, port, link, req) {
+            Ok(function) => function,
+            Err(reason) => return Ok(self.refuse(None, reason)),
         };
+        let (at, timing) = (moment(host), Timing::of(req));
+        let request = Request {
+            guid: req.req_ca_guid(),
+            timing,
+            opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
+            ..Request::UNKNOWN
+        };
+        let wait = Wait::for_answer(timing.window_end(at));
+        let record = Record::new(req.local_id(), req.transaction_id(), request, wait);
         let recorded = self.requests.record(&mut self.accounts, function, record);
-        recorded.map_err(Short::Requests)
+        recorded
+            .map(|()| self.deliver(function))
+            .map_err(Short::Requests)
     }
 
     /// Follows a message that names its entry.
+    #[inline(always)]
     fn receive(
         &mut self,
         host: &mut impl Host,
         link: Link,
         message: Message,
         mad: &mut Mad<'_>,
-    ) -> Route {
+    ) -> Verdict {
         let is_sidr = message == Message::SidrRep;
         let found = self.by_pv_cm_id(if is_sidr {
             mad.local_id()
@@ -120,21 +124,40 @@ impl<M: Memory> IdMap<M> {
             is_sidr == (entry.connection.state() == State::Sidr) || entry.connection.is_inherited
         }) else {
             if message != Message::Dreq {
-                return Err(DropReason::UnknownId);
+                return self.refuse(None, DropReason::UnknownId);
             }
             // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
             self.accounts.count(None, Figure::UnknownDreqs);
-            return Ok(None);
+            return self.deliver(None);
         };
         let (function, sl_cm_id) = (entry.owner.function(), entry.sl_cm_id);
-        self.update(host, handle, |connection, host| {
-            connection.received(message, mad, link == Link::Roce, moment(host))
-        });
+        let is_usual = entry.connection.usually_gets(message, End::Peer);
+        self.step(
+            host,
+            handle,
+            is_usual,
+            #[inline(always)]
+            |connection, host| connection.received(message, mad, link == Link::Roce, moment(host)),
+        );
         match is_sidr {
             true => mad.set_local_id(sl_cm_id),
             false => mad.set_remote_id(sl_cm_id),
         }
-        Ok(Some(function))
+        self.deliver(Some(function))
+    }
+
+    #[cold]
+    fn receive_other(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad<'_>) -> Verdict {
+        match mad.message() {
+            None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
+            // Nothing in them names a function; the driver goes by the GRH, if there is one.
+            None | Some(Message::SidrReq) => self.deliver(None),
+            Some(Message::Rej) if mad.rej_gives_up() => {
+                let function = self.receive_timeout_rej(host, link, mad);
+                self.deliver(function)
+            }
+            Some(message) => self.receive(host, link, message, mad),
+        }
     }
 
     /// ib_cm finds its connection by the sender's GUID and id. The remote id is 0 unless the
@@ -148,15 +171,10 @@ impl<M: Memory> IdMap<M> {
     ) -> Option<Function> {
         let found = (self.requests.sent_by(mad.rej_ca_guid(), mad.local_id()))
             .or_else(|| self.requests.inherited(mad.local_id()))
-            .filter(|(_, filed)| self.accounts.is_current(filed.owner))
-            .map(|(handle, filed)| (handle, filed.owner, filed.record));
-        let requested = found.and_then(|(_, owner, _)| owner.known_function());
-        let answer = found.and_then(|(_, owner, record)| {
-            let requester = Some((record.request.guid, record.peer_cm_id));
-            let answer = self.by_sl_cm_id(owner, record.sl_cm_id);
-            answer
-                .filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester)
-        });
+            .filter(|(_, filed)| self.accounts.is_current(filed.owner));
+        let requested = found.and_then(|(_, filed)| filed.owner.known_function());
+        let answer = found.and_then(|(_, filed)| self.answer_to(filed));
+        let found = found.map(|(handle, filed)| (handle, filed.record.request));
         let named = self.by_pv_cm_id(mad.remote_id()).filter(|(_, entry)| {
             entry.pv_cm_id != 0
                 && entry.connection.state() != State::Sidr
@@ -169,7 +187,7 @@ impl<M: Memory> IdMap<M> {
         // Only the entry's own function may see its id.
         let shown = target.filter(|(_, entry)| entry.pv_cm_id == mad.remote_id());
         mad.set_remote_id(shown.map_or(0, |(_, entry)| entry.sl_cm_id));
-        if let Some((handle, _, Record { request, .. })) = found {
+        if let Some((handle, request)) = found {
             if request.is_new && !request.abandoned {
                 let (by, reason) = (End::Peer, REASON_TIMEOUT);
                 self.requests.fail(
@@ -183,7 +201,7 @@ impl<M: Memory> IdMap<M> {
         let Some((handle, entry)) = target else {
             return requested;
         };
-        self.update(host, handle, |connection, host| {
+        self.update_rarely(host, handle, |connection, host| {
             connection.received(Message::Rej, mad, link == Link::Roce, moment(host))
         });
         Some(entry.function)

@@ -4,8 +4,8 @@
 
 use super::{
     function::{Function, Owner},
-    rules::{Class, Connection, Legacy, Opening, State},
-    store::{Key, Keyed, FIRST, SECOND},
+    rules::{Class, Connection, Legacy, Opening, Phase, State, Wait},
+    store::{Key, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -45,12 +45,23 @@ impl Entry {
     }
 }
 
-impl Keyed for Entry {
-    fn key(&self, by: bool) -> Key {
-        match by {
+impl Value for Entry {
+    const BLANK: Self = Self {
+        owner: Owner(0),
+        sl_cm_id: 0,
+        pv_cm_id: 0,
+        connection: Connection::new(Phase::Inherited, Wait::FOR_EVER),
+    };
+
+    fn key(&self, by: bool) -> Option<Key> {
+        Some(match by {
             BY_SL_CM_ID => Self::sl_key(self.owner, self.sl_cm_id),
             BY_PV_CM_ID => Self::pv_key(self.pv_cm_id),
-        }
+        })
+    }
+
+    fn due(&self) -> Tick {
+        self.connection.wait.due
     }
 }
 

@@ -2,32 +2,48 @@
 
 //! The PCI functions of a device.
 
+use core::{fmt, num::NonZeroU8};
+
 /// A PCI function, which the driver calls a slave. 0 is the physical function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Function(u8);
+// The top bit is always set, so that an `Option` of it is one byte too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Function(NonZeroU8);
 
 impl Function {
     /// How many a device can have.
     pub const COUNT: usize = 128;
 
     /// The physical function.
-    pub const PHYSICAL: Self = Self(0);
+    pub const PHYSICAL: Self = Self::wrapping(0);
+
+    const fn wrapping(number: u8) -> Self {
+        match NonZeroU8::new(number | 0x80) {
+            Some(bits) => Self(bits),
+            None => Self(NonZeroU8::MAX),
+        }
+    }
 
     /// Every function that a device can have.
     pub fn all() -> impl Iterator<Item = Self> {
-        (0..Self::COUNT as u8).map(Self)
+        (0..Self::COUNT as u8).map(Self::wrapping)
     }
 
     /// The function that the driver calls `slave`, if there can be one.
     pub fn new(slave: i32) -> Option<Self> {
         (0..Self::COUNT as i32)
             .contains(&slave)
-            .then_some(Self(slave as u8))
+            .then_some(Self::wrapping(slave as u8))
     }
 
     /// Its number.
     pub fn number(self) -> u8 {
-        self.0
+        self.0.get() & 0x7f
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Function({})", self.number())
     }
 }
 
@@ -48,7 +64,7 @@ impl Owner {
 
     /// The function of an owner that is not [`Self::UNKNOWN`], as an entry's never is.
     pub(super) fn function(self) -> Function {
-        Function((self.0 % Function::COUNT as u32) as u8)
+        Function::wrapping(self.0 as u8)
     }
 
     pub(super) fn known_function(self) -> Option<Function> {

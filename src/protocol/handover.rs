@@ -28,6 +28,7 @@ pub fn inherit(
         if let Some((twin, _)) = map.by_sl_cm_id(owner, sl_cm_id) {
             map.free(host, twin, FreeReason::Evicted);
         }
+        map.wire_ids.note_in_use(pv_cm_id);
         let connection = Connection::inherited(legacy, moment(host));
         let entry = Entry {
             owner,
@@ -46,16 +47,8 @@ pub fn inherit_request(
     peer_cm_id: u32,
 ) -> Result<(), NoMemory> {
     retry(lock, |map, host| {
-        let record = Record {
-            peer_cm_id,
-            transaction: UNKNOWN,
-            request: Request {
-                is_new: true,
-                ..Request::UNKNOWN
-            },
-            wait: Wait::until(Timing::DEFAULT.window_end(moment(host))),
-            sl_cm_id: 0,
-        };
+        let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
+        let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
         let recorded = map
             .requests
             .record(&mut map.accounts, Some(function), record);

@@ -3,13 +3,13 @@
 //! One device's map: its entries, and the bookkeeping that follows every change to one.
 
 use super::{
-    accounts::{position, Accounts},
+    accounts::{position, Accounts, CLASSES},
     entry::{Entry, EntryView, BY_PV_CM_ID, BY_SL_CM_ID},
     failures::{Cause, Failure},
     figures::{Figure, Stats},
     function::{Function, Owner},
     host::{DropReason, Event, FreeReason, Host, Verdict},
-    requests::{self, Requests},
+    requests::{self, Filed, Requests},
     rules::{Class, Connection, News, State},
     store::{Handle, HashKey, Memory, Shortage, Table, SLOTS},
     wire_ids::WireIds,
@@ -22,7 +22,7 @@ pub const MOST_QUOTA: u32 = 1 << 24;
 pub const PAGE_LEN: usize = SLOTS;
 
 /// The most memory that an entry or a request record adds to a growing map, with its indexes.
-pub const BYTES_PER_ITEM: usize = 108;
+pub const BYTES_PER_ITEM: usize = 100;
 
 /// The classes that can make room, least valuable first.
 const EVICTION_ORDER: [Class; 4] = [
@@ -36,8 +36,6 @@ const EVICTION_ORDER: [Class; 4] = [
 const EVICTIONS_PER_CALL: usize = 256;
 
 /// A function has a queue for each class, in the order that its entries came into that class.
-const CLASSES: usize = Class::Inherited as usize + 1;
-
 fn first_queue(function: Function) -> usize {
     position(Some(function))
         .wrapping_mul(CLASSES)
@@ -141,8 +139,8 @@ impl<M: Memory> IdMap<M> {
             return;
         }
         (account.owner, account.purged_by) = (account.owner.next_generation(), reason);
-        account.stale = account.stale.saturating_add(account.charged);
-        (account.charged, account.alive) = (0, 0);
+        account.stale = account.stale.saturating_add(account.charged());
+        account.classes = [0; CLASSES];
         for &gauge in Figure::ALL.iter().filter(|it| it.is_gauge()) {
             account.stats.set(gauge, 0);
         }
@@ -154,14 +152,26 @@ impl<M: Memory> IdMap<M> {
         self.requests.table.condemn(requests::queue(Some(function)));
     }
 
+    #[inline(always)]
     pub(super) fn by_sl_cm_id(&self, owner: Owner, sl_cm_id: u32) -> Option<(Handle, &Entry)> {
         self.entries
             .find::<BY_SL_CM_ID>(Entry::sl_key(owner, sl_cm_id))
     }
 
+    #[inline(always)]
     pub(super) fn by_pv_cm_id(&self, pv_cm_id: u32) -> Option<(Handle, &Entry)> {
         let found = self.entries.find::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id));
         found.filter(|(_, entry)| self.accounts.of(entry.owner.function()).owner == entry.owner)
+    }
+
+    /// The entry that has answered a request, while its handshake lasts.
+    pub(super) fn answer_to(
+        &self,
+        Filed { record, owner, .. }: &Filed,
+    ) -> Option<(Handle, &Entry)> {
+        let requester = Some((record.request.guid, record.peer_cm_id));
+        let answer = self.by_sl_cm_id(*owner, record.sl_cm_id);
+        answer.filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester)
     }
 
     #[cold]
@@ -171,84 +181,110 @@ impl<M: Memory> IdMap<M> {
     }
 
     /// Whether `function` may have one more entry, after evicting its own if that helps.
+    #[inline(always)]
     pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
         let account = self.accounts.of(function);
         let quota = account.quota.unwrap_or_else(|| host.quota());
         // A guest that resets itself again and again must not outrun the cleanup.
-        account.stale <= quota
-            && (account.charged < quota
-                || account.alive < quota && self.evict(host, function, quota))
+        account.stale <= quota && (account.charged() < quota || self.evict(host, function, quota))
     }
 
     #[cold]
     fn evict(&mut self, host: &mut impl Host, function: Function, quota: u32) -> bool {
-        (0..EVICTIONS_PER_CALL).any(|_| {
-            let oldest = |&class| self.entries.oldest(queue(function, class));
-            if let Some(victim) = EVICTION_ORDER.iter().find_map(oldest) {
-                self.free(host, victim, FreeReason::Evicted);
-            }
-            self.accounts.of(function).charged < quota
-        })
+        let can_help = self.accounts.of(function).entries_of(Class::Alive) < quota;
+        can_help
+            && (0..EVICTIONS_PER_CALL).any(|_| {
+                let oldest = |&class| self.entries.oldest(queue(function, class));
+                if let Some(victim) = EVICTION_ORDER.iter().find_map(oldest) {
+                    self.free(host, victim, FreeReason::Evicted);
+                }
+                self.accounts.of(function).charged() < quota
+            })
     }
 
+    #[inline(always)]
     pub(super) fn insert(&mut self, host: &mut impl Host, entry: Entry) -> Result<(), Shortage> {
         let (function, connection) = (entry.owner.function(), &entry.connection);
         let (state, class) = (connection.state(), connection.class());
-        let handle = self
-            .entries
-            .insert(entry, queue(function, class), connection.wait.due)?;
+        let handle = self.entries.insert(entry, queue(function, class))?;
         let account = self.accounts.of_mut(function);
-        account.count_class(class, 1);
-        account.stats.up(state.figure());
+        account.count_entry(state, class, 1);
         account.stats.up(Figure::Total);
         account.stats.raise_peak(account.stats.get(Figure::Total));
         self.live = self.live.wrapping_add(1);
         self.peak = self.peak.max(self.live);
-        self.report(host, Event::Made, handle);
+        if host.is_watching() {
+            self.entries
+                .get(handle)
+                .inspect(|it| report(host, Event::Made, it));
+        }
         Ok(())
     }
 
     /// Lets a rule change a connection, then brings the counters, the queues, the timer, the
     /// request record and the trace in line. No connection changes in any other way.
+    #[inline(always)]
     pub(super) fn update<H: Host>(
         &mut self,
         host: &mut H,
         handle: Handle,
         rule: impl FnOnce(&mut Connection, &H) -> News,
     ) {
-        let Some(entry) = self.entries.get_mut(handle) else {
-            return;
-        };
-        let standing = |it: &Connection| (it.state(), it.class(), it.wait.due, it.requester());
-        let (old_state, old_class, old_due, old_requester) = standing(&entry.connection);
-        let news = rule(&mut entry.connection, host);
-        let (state, class, due, requester) = standing(&entry.connection);
-        let (function, answer) = (entry.owner.function(), (entry.owner, entry.sl_cm_id));
+        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
+        self.entries.update(
+            handle,
+            #[inline(always)]
+            |entry| {
+                let old = &entry.connection;
+                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
+                let news = rule(&mut entry.connection, host);
+                let (function, new) = (entry.owner.function(), &entry.connection);
+                let (state, class) = (new.state(), new.class());
 
-        if news != News::None {
-            Self::tell(&mut self.accounts, host, entry, news);
-        }
-        if let Some(ended) = old_requester.filter(|_| requester != old_requester) {
-            let keep_until = (state == State::Closing).then_some(due);
-            self.requests
-                .release(&mut self.accounts, ended, answer, keep_until);
-        }
-        if due != old_due {
-            self.entries.schedule(handle, due);
-        }
-        let account = self.accounts.of_mut(function);
-        if class != old_class {
-            account.count_class(old_class, -1);
-            account.count_class(class, 1);
-            self.entries.enqueue(handle, queue(function, class));
-        }
-        if state != old_state {
-            account.stats.down(old_state.figure());
-            account.stats.up(state.figure());
-            self.report(host, Event::Left(old_state), handle);
+                let account = accounts.of_mut(function);
+                account.count_entry(old_state, old_class, -1);
+                account.count_entry(state, class, 1);
+                Self::tell(accounts, host, entry, news);
+                if let Some(ended) = requester.filter(|_| requester != new.requester()) {
+                    let keep_until = (state == State::Closing).then_some(new.wait.due);
+                    requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
+                }
+                if host.is_watching() && state != old_state {
+                    report(host, Event::Left(old_state), entry);
+                }
+                (class != old_class).then(|| queue(function, class))
+            },
+        );
+    }
+
+    /// The same, with a copy of `rule` that is fitted to the usual case.
+    #[inline(always)]
+    pub(super) fn step<H: Host>(
+        &mut self,
+        host: &mut H,
+        handle: Handle,
+        is_usual: bool,
+        rule: impl FnOnce(&mut Connection, &H) -> News,
+    ) {
+        match is_usual {
+            true => self.update(host, handle, rule),
+            false => self.update_rarely(host, handle, rule),
         }
     }
 
+    /// The same, out of the usual MADs' way.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn update_rarely<H: Host>(
+        &mut self,
+        host: &mut H,
+        handle: Handle,
+        rule: impl FnOnce(&mut Connection, &H) -> News,
+    ) {
+        self.update(host, handle, rule);
+    }
+
+    #[inline(always)]
     fn tell(accounts: &mut Accounts<M>, host: &impl Host, entry: &Entry, news: News) {
         let (function, opening) = (entry.owner.function(), &entry.connection.opening);
         let stats = &mut accounts.of_mut(function).stats;
@@ -282,42 +318,74 @@ impl<M: Memory> IdMap<M> {
         );
     }
 
-    /// Frees an entry, be it live or left over from a reset.
+    #[cold]
     pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.report(host, Event::Freed(reason), handle);
-        let Some(entry) = self.entries.get(handle) else {
-            return;
-        };
-        let connection = &entry.connection;
-        self.wire_ids.release(entry.pv_cm_id, host.now());
-        if let Some(requester) = connection.requester() {
-            let answer = (entry.owner, entry.sl_cm_id);
-            self.requests
-                .release(&mut self.accounts, requester, answer, None);
-        }
-        let account = self.accounts.of_mut(entry.owner.function());
-        if account.owner == entry.owner {
-            account.count_class(connection.class(), -1);
-            account.stats.down(connection.state().figure());
-            account.stats.down(Figure::Total);
-            account.stats.up(reason.figure());
-            self.live = self.live.wrapping_sub(1);
-        } else if !connection.is_inherited {
-            // The purge has settled the rest.
-            account.stale = account.stale.saturating_sub(1);
-        }
-        self.entries.remove(handle);
+        self.free_if(host, handle, |_| Some(reason));
     }
 
-    fn report(&self, host: &mut impl Host, event: Event, handle: Handle) {
-        #[cold]
-        fn observe(host: &mut impl Host, event: Event, entry: Option<&Entry>) {
-            if let Some(entry) = entry {
-                host.observe(event, &entry.view());
-            }
-        }
-        if host.is_watching() {
-            observe(host, event, self.entries.get(handle));
-        }
+    /// Frees an entry that is left over from a reset, or for which there is a reason.
+    #[inline(always)]
+    pub(super) fn free_if(
+        &mut self,
+        host: &mut impl Host,
+        handle: Handle,
+        reason: impl FnOnce(&Connection) -> Option<FreeReason>,
+    ) -> bool {
+        let Self {
+            entries,
+            requests,
+            accounts,
+            wire_ids,
+            live,
+            ..
+        } = self;
+        entries.remove_if(
+            handle,
+            #[inline(always)]
+            |entry| {
+                let (account, connection) =
+                    (accounts.of_mut(entry.owner.function()), &entry.connection);
+                let reason = if account.owner == entry.owner {
+                    let Some(reason) = reason(connection) else {
+                        return false;
+                    };
+                    account.count_entry(connection.state(), connection.class(), -1);
+                    account.stats.down(Figure::Total);
+                    account.stats.up(reason.figure());
+                    *live = live.wrapping_sub(1);
+                    reason
+                } else {
+                    // The purge has settled the rest.
+                    account.stale = account
+                        .stale
+                        .saturating_sub((!connection.is_inherited).into());
+                    account.purged_by
+                };
+                if host.is_watching() {
+                    report(host, Event::Freed(reason), entry);
+                }
+                wire_ids.release(entry.pv_cm_id, host.now());
+                if connection.requester().is_some() {
+                    release_request(requests, accounts, entry);
+                }
+                true
+            },
+        )
     }
+}
+
+#[cold]
+fn release_request<M: Memory>(
+    requests: &mut Requests<M>,
+    accounts: &mut Accounts<M>,
+    entry: &Entry,
+) {
+    if let Some(requester) = entry.connection.requester() {
+        requests.release(accounts, requester, (entry.owner, entry.sl_cm_id), None);
+    }
+}
+
+#[cold]
+fn report(host: &mut impl Host, event: Event, entry: &Entry) {
+    host.observe(event, &entry.view());
 }

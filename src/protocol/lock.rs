@@ -47,12 +47,19 @@ pub(super) enum Short {
 }
 
 /// Runs `step` under the lock until it has the memory that it needs.
+#[inline(always)]
 pub(super) fn retry<L: Lock, R>(
     lock: &mut L,
     mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Short>,
 ) -> Result<R, NoMemory> {
     loop {
-        match lock.with(&mut step).ok_or(NoMemory)? {
+        match lock
+            .with(
+                #[inline(always)]
+                |map, host| step(map, host),
+            )
+            .ok_or(NoMemory)?
+        {
             Ok(result) => return Ok(result),
             Err(short) => supply(lock, short).ok_or(NoMemory)?,
         }

@@ -68,22 +68,6 @@ pub enum Message {
 }
 
 impl Message {
-    const ALL: [Self; 13] = [
-        Self::Req,
-        Self::Mra,
-        Self::Rej,
-        Self::Rep,
-        Self::Rtu,
-        Self::Dreq,
-        Self::Drep,
-        Self::SidrReq,
-        Self::SidrRep,
-        Self::Lap,
-        Self::Apr,
-        Self::Sap,
-        Self::Spr,
-    ];
-
     /// The specification's name for it.
     pub const fn name(self) -> &'static str {
         match self {
@@ -158,9 +142,18 @@ impl<'a> Mad<'a> {
 
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        let position = self.attribute().checked_sub(Message::Req as u16)?;
-        let message = Message::ALL.get(usize::from(position)).copied();
-        message.filter(|_| self.field::<0, 4>() == CM_SEND)
+        use Message::*;
+        let all = [
+            Req, Mra, Rej, Rep, Rtu, Dreq, Drep, SidrReq, SidrRep, Lap, Apr, Sap, Spr,
+        ];
+        all.into_iter().find(|&message| self.is(message))
+    }
+
+    /// Whether it is this message, with a header that ib_cm would be given.
+    #[inline(always)]
+    pub(super) fn is(&self, message: Message) -> bool {
+        self.field::<0, 4>() == CM_SEND
+            && self.field::<ATTRIBUTE, 2>() == (message as u16).to_be_bytes()
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.
@@ -229,12 +222,12 @@ impl<'a> Mad<'a> {
         u64::from_be_bytes(self.field::<REQ_TARGET_GUID, 8>())
     }
 
-    /// The GIDs of a REQ's sender and of its target.
-    pub(super) fn req_gids(&self) -> [[u8; 16]; 2] {
-        [
-            self.field::<REQ_SENDER_GID, 16>(),
-            self.field::<REQ_TARGET_GID, 16>(),
-        ]
+    pub(super) fn req_sender_gid(&self) -> u128 {
+        u128::from_be_bytes(self.field::<REQ_SENDER_GID, 16>())
+    }
+
+    pub(super) fn req_target_gid(&self) -> u128 {
+        u128::from_be_bytes(self.field::<REQ_TARGET_GID, 16>())
     }
 
     /// The exponents of a REQ's remote and local response timeouts, and of its ACK timeout.
@@ -251,16 +244,17 @@ impl<'a> Mad<'a> {
     }
 
     /// The service that a REQ or a SIDR_REQ asks for.
-    pub(super) fn service_id(&self) -> [u8; 8] {
-        self.field::<SERVICE_ID, 8>()
+    pub(super) fn service_id(&self) -> u64 {
+        u64::from_be_bytes(self.field::<SERVICE_ID, 8>())
     }
 
     /// The start of the private data of a REQ or a SIDR_REQ.
-    pub(super) fn private_data(&self, message: Message) -> [u8; 36] {
-        match message {
-            Message::SidrReq => self.field::<SIDR_PRIVATE_DATA, 36>(),
-            _ => self.field::<REQ_PRIVATE_DATA, 36>(),
-        }
+    pub(super) fn private_data(&self, message: Message) -> &[u8; 36] {
+        let data = match message {
+            Message::SidrReq => self.0.get(SIDR_PRIVATE_DATA..),
+            _ => self.0.get(REQ_PRIVATE_DATA..),
+        };
+        data.and_then(|it| it.first_chunk()).unwrap_or(&[0; 36])
     }
 
     /// The sender's QP.

@@ -20,11 +20,16 @@ use super::{
 
 /// Replaces the id of the function that the driver calls `slave` with its wire id.
 /// Returns `None` if the map is gone.
+#[inline(always)]
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad<'_>) -> Option<Verdict> {
     let Some(function) = Function::new(slave) else {
         return lock.with(|map, _| map.refuse(None, DropReason::Malformed));
     };
-    match retry(lock, |map, host| map.multiplex(host, port, function, mad)) {
+    match retry(
+        lock,
+        #[inline(always)]
+        |map, host| map.multiplex(host, port, function, mad),
+    ) {
         Ok(verdict) => Some(verdict),
         Err(NoMemory) => lock.with(|map, host| {
             map.fail_unmapped(host, port, function, mad, Cause::NoMemory);
@@ -34,6 +39,7 @@ pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad<'_>) 
 }
 
 impl<M: Memory> IdMap<M> {
+    #[inline(always)]
     fn multiplex(
         &mut self,
         host: &mut impl Host,
@@ -41,55 +47,97 @@ impl<M: Memory> IdMap<M> {
         function: Function,
         mad: &mut Mad<'_>,
     ) -> Result<Verdict, Short> {
-        let owner = self.accounts.of(function).owner;
-        let wire_id = match mad.message() {
-            None if !mad.is_class_port_info() => Err(DropReason::Malformed),
-            // Neither carries an id of the function's.
-            None | Some(Message::SidrRep) => Ok(mad.local_id()),
-            Some(message) => match self.by_sl_cm_id(owner, mad.local_id()) {
-                Some((handle, entry)) if entry.connection.owns(message, mad) => {
-                    let pv_cm_id = entry.pv_cm_id;
-                    if Connection::can_open(message, mad) {
-                        self.open_again(host, port, owner, handle, message, mad);
-                    } else {
-                        self.update(host, handle, |it, host| it.sent(message, mad, moment(host)));
-                    }
-                    Ok(pv_cm_id)
-                }
-                None if Connection::can_open(message, mad) => {
-                    self.open(host, port, owner, message, mad)?
-                }
-                _ => self.unmapped(host, port, function, message, mad),
-            },
-        };
-        Ok(match wire_id {
-            Ok(wire_id) => {
-                mad.set_local_id(wire_id);
-                self.accounts.count(function, Figure::Multiplexed);
-                Verdict::Pass(Some(function))
-            }
-            Err(DropReason::OverQuota) => {
-                self.fail_unmapped(host, port, function, mad, Cause::OverQuota);
-                Verdict::Drop(DropReason::OverQuota)
-            }
-            Err(reason) => self.refuse(Some(function), reason),
-        })
+        use Message::*;
+        match mad {
+            // Naming the usual messages has the compiler fit a copy of the same rules to each.
+            _ if mad.is(Req) => self.send(host, port, function, Req, mad),
+            _ if mad.is(Rep) => self.send(host, port, function, Rep, mad),
+            _ if mad.is(Rtu) => self.send(host, port, function, Rtu, mad),
+            _ if mad.is(Dreq) => self.send(host, port, function, Dreq, mad),
+            _ if mad.is(Drep) => self.send(host, port, function, Drep, mad),
+            _ => self.send_other(host, port, function, mad),
+        }
     }
 
-    /// Makes an entry, and returns its wire id.
+    #[inline(always)]
+    fn pass(&mut self, function: Function, mad: &mut Mad<'_>, local_id: u32) -> Verdict {
+        mad.set_local_id(local_id);
+        self.accounts.count(function, Figure::Multiplexed);
+        Verdict::Pass(Some(function))
+    }
+
+    /// Follows a message that carries an id of the function's.
+    #[inline(always)]
+    fn send(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        function: Function,
+        message: Message,
+        mad: &mut Mad<'_>,
+    ) -> Result<Verdict, Short> {
+        let owner = self.accounts.of(function).owner;
+        match self.by_sl_cm_id(owner, mad.local_id()) {
+            Some((handle, entry)) if entry.connection.owns(message, mad) => {
+                let pv_cm_id = entry.pv_cm_id;
+                if Connection::can_open(message, mad) {
+                    self.open_again(host, port, owner, handle, message, mad);
+                } else {
+                    let is_usual = entry.connection.usually_gets(message, End::Function);
+                    self.step(
+                        host,
+                        handle,
+                        is_usual,
+                        #[inline(always)]
+                        |it, host| it.sent(message, mad, moment(host)),
+                    );
+                }
+                Ok(self.pass(function, mad, pv_cm_id))
+            }
+            None if Connection::can_open(message, mad) => {
+                self.open(host, port, owner, message, mad)
+            }
+            _ => Ok(self.unmapped(host, port, function, message, mad)),
+        }
+    }
+
+    #[cold]
+    fn send_other(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        function: Function,
+        mad: &mut Mad<'_>,
+    ) -> Result<Verdict, Short> {
+        match mad.message() {
+            None if !mad.is_class_port_info() => {
+                Ok(self.refuse(Some(function), DropReason::Malformed))
+            }
+            // Neither carries an id of the function's.
+            None | Some(Message::SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
+            Some(message) => self.send(host, port, function, message, mad),
+        }
+    }
+
+    /// Makes an entry.
+    #[inline(always)]
     fn open(
         &mut self,
         host: &mut impl Host,
         port: u8,
         owner: Owner,
         message: Message,
-        mad: &Mad<'_>,
-    ) -> Result<Result<u32, DropReason>, Short> {
+        mad: &mut Mad<'_>,
+    ) -> Result<Verdict, Short> {
         if !self.make_room(host, owner.function()) {
-            return Ok(Err(DropReason::OverQuota));
+            self.fail_unmapped(host, port, owner.function(), mad, Cause::OverQuota);
+            return Ok(Verdict::Drop(DropReason::OverQuota));
         }
         let at = moment(host);
-        let (sl_cm_id, pv_cm_id) = (mad.local_id(), self.unused_wire_id(at.now));
+        if self.wire_ids.may_be_in_use() {
+            self.skip_wire_ids_in_use(at.now);
+        }
+        let (sl_cm_id, pv_cm_id) = (mad.local_id(), self.wire_ids.candidate());
         let (record, request) = self.request_behind(owner, message, mad);
         let connection = Connection::open(message, mad, port, request, at);
         let entry = Entry {
@@ -104,7 +152,7 @@ impl<M: Memory> IdMap<M> {
             self.requests
                 .answer(&mut self.accounts, record, owner.function(), sl_cm_id);
         }
-        Ok(Ok(pv_cm_id))
+        Ok(self.pass(owner.function(), mad, pv_cm_id))
     }
 
     /// Follows a message that could open a connection, under an id that has one already.
@@ -120,7 +168,7 @@ impl<M: Memory> IdMap<M> {
     ) {
         let (record, &request) = self.request_behind(owner, message, mad);
         let mut requester = None;
-        self.update(host, handle, |connection, host| {
+        self.update_rarely(host, handle, |connection, host| {
             let (at, mut news) = (moment(host), News::None);
             if connection.is_replaced_by(message, mad, &request, at) {
                 // The wire id stays, as ib_cm's own does: to the peer this may be one long attempt.
@@ -138,7 +186,7 @@ impl<M: Memory> IdMap<M> {
         }
     }
 
-    /// The local id for a message that no entry owns.
+    /// Follows a message that no entry owns.
     #[cold]
     fn unmapped(
         &mut self,
@@ -146,8 +194,8 @@ impl<M: Memory> IdMap<M> {
         port: u8,
         function: Function,
         message: Message,
-        mad: &Mad<'_>,
-    ) -> Result<u32, DropReason> {
+        mad: &mut Mad<'_>,
+    ) -> Verdict {
         let named = self
             .by_pv_cm_id(mad.local_id())
             .map(|(_, it)| it.connection.state());
@@ -155,14 +203,16 @@ impl<M: Memory> IdMap<M> {
         let needs_id = mad.rej_gives_up() || mad.rej_calls_rep_stale();
         match message {
             // ib_cm's echo of a DREQ that passed unchanged, as it names no connection.
-            Message::Drep if matches!(named, None | Some(State::Sidr)) => Ok(mad.local_id()),
+            Message::Drep if matches!(named, None | Some(State::Sidr)) => {
+                self.pass(function, mad, mad.local_id())
+            }
             // A requester that has had no REP knows no id of ours, and matches 0.
             Message::Rej if mad.rej_refuses_req() || (named.is_none() && !needs_id) => {
                 let (by, reason) = (End::Function, mad.rej_reason());
                 self.fail_unmapped(host, port, function, mad, Cause::Rejected { by, reason });
-                Ok(0)
+                self.pass(function, mad, 0)
             }
-            _ => Err(DropReason::UnknownId),
+            _ => self.refuse(Some(function), DropReason::UnknownId),
         }
     }
 
@@ -182,8 +232,7 @@ impl<M: Memory> IdMap<M> {
             filed.record.request.is_new && !matches!(message, Message::Req | Message::SidrReq)
         });
         if let Some((record, _)) = answered {
-            self.requests.charge(&mut self.accounts, record, function);
-            if self.requests.table.get(record).is_some() {
+            if self.requests.charge(&mut self.accounts, record, function) {
                 return self.requests.fail(&mut self.accounts, record, cause, at);
             }
         }
@@ -208,6 +257,7 @@ impl<M: Memory> IdMap<M> {
         );
     }
 
+    #[inline(always)]
     fn request_behind(
         &self,
         owner: Owner,
@@ -215,13 +265,17 @@ impl<M: Memory> IdMap<M> {
         mad: &Mad<'_>,
     ) -> (Option<Handle>, &Request) {
         let answers = Connection::answers_req(message, mad);
-        match answers.then(|| self.requests.answered_by(owner, mad)) {
+        match answers.then(
+            #[inline(always)]
+            || self.requests.answered_by(owner, mad),
+        ) {
             Some(Some((handle, filed))) => (Some(handle), &filed.record.request),
             _ => (None, &Request::UNKNOWN),
         }
     }
 
-    fn unused_wire_id(&mut self, now: Instant) -> u32 {
+    #[cold]
+    fn skip_wire_ids_in_use(&mut self, now: Instant) {
         let mut stride: u32 = 1;
         loop {
             let id = self.wire_ids.candidate();
@@ -230,7 +284,7 @@ impl<M: Memory> IdMap<M> {
                 .find::<BY_PV_CM_ID>(Entry::pv_key(id))
                 .is_none()
             {
-                return id;
+                return;
             }
             // Old ids come in runs as long as the map, too long to walk one by one.
             self.wire_ids.skip(stride, now);

@@ -12,7 +12,7 @@ use super::{
     function::{Function, Owner},
     mad::{Mad, Opaque, UNKNOWN},
     rules::{Request, Wait},
-    store::{Handle, HashKey, Key, Keyed, Memory, Shortage, Table, Tick, FIRST, SECOND},
+    store::{Handle, HashKey, Key, Memory, Shortage, Table, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -31,6 +31,10 @@ const RESERVED: usize = 256;
 /// which keeps the wire from making one hash chain long.
 const TWINS: u8 = 4;
 
+/// The rank of the one record that its sender's id alone finds. That is nearly always enough, and
+/// costs one short key in place of two long ones.
+const SOLE: u8 = u8::MAX;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Record {
     pub(super) peer_cm_id: u32,
@@ -42,6 +46,30 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub(super) const fn new(
+        peer_cm_id: u32,
+        transaction: Opaque,
+        request: Request,
+        wait: Wait,
+    ) -> Self {
+        let request = Request {
+            is_new: true,
+            ..request
+        };
+        Self {
+            peer_cm_id,
+            transaction,
+            request,
+            wait,
+            sl_cm_id: 0,
+        }
+    }
+
+    /// Whether no other id than this answer's has answered it.
+    fn is_open_to(&self, answer: &Mad<'_>) -> bool {
+        self.request.is_new || self.sl_cm_id == answer.local_id()
+    }
+
     /// Whether it is from the C code, which keeps no GUID or transaction, so that any match.
     fn is_inherited(&self) -> bool {
         self.request.opening.opened_by.is_none()
@@ -51,7 +79,7 @@ impl Record {
 pub(super) struct Filed {
     pub(super) record: Record,
     pub(super) owner: Owner,
-    /// Its place among its twins.
+    /// Its place among its twins, or [`SOLE`].
     rank: u8,
 }
 
@@ -64,20 +92,32 @@ fn transaction_key(owner: Owner, transaction: Opaque, id: u32, rank: u8) -> Key 
     key(transaction, id, (owner.0 << u8::BITS) | u32::from(rank))
 }
 
-impl Keyed for Filed {
-    fn key(&self, by: bool) -> Key {
-        let Self {
-            record,
-            owner,
-            rank,
-        } = self;
-        match by {
-            BY_SENDER => key(record.request.guid, record.peer_cm_id, 0),
-            BY_TRANSACTION if *rank == TWINS => {
-                key(record.request.guid, record.peer_cm_id, u32::MAX)
+fn sole_key(id: u32) -> Key {
+    Key(id, 0, 0, 1)
+}
+
+impl Value for Filed {
+    const BLANK: Self = Self {
+        record: Record::new(0, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER),
+        owner: Owner(0),
+        rank: 0,
+    };
+
+    #[inline(always)]
+    fn key(&self, by: bool) -> Option<Key> {
+        let (record, id) = (&self.record, self.record.peer_cm_id);
+        match (by, self.rank) {
+            (BY_SENDER, SOLE) => Some(sole_key(id)),
+            (BY_SENDER, _) => Some(key(record.request.guid, id, 0)),
+            (BY_TRANSACTION, TWINS..) => None,
+            (BY_TRANSACTION, rank) => {
+                Some(transaction_key(self.owner, record.transaction, id, rank))
             }
-            BY_TRANSACTION => transaction_key(*owner, record.transaction, record.peer_cm_id, *rank),
         }
+    }
+
+    fn due(&self) -> Tick {
+        self.record.wait.due
     }
 }
 
@@ -90,11 +130,13 @@ pub(super) type RequestTable<M> = Table<Filed, M, { ACCOUNTS + 1 }>;
 
 pub(super) struct Requests<M: Memory> {
     pub(super) table: RequestTable<M>,
+    /// How many records are not [`SOLE`].
+    ranked: usize,
 }
 
 impl<M: Memory> Requests<M> {
     pub(super) fn new(hash_key: HashKey) -> Option<Self> {
-        Table::new(hash_key).map(|table| Self { table })
+        Table::new(hash_key).map(|table| Self { table, ranked: 0 })
     }
 
     /// A function gets up to twice what is still free, so each flood leaves a third.
@@ -103,7 +145,22 @@ impl<M: Memory> Requests<M> {
         held < RESERVED || held / 2 < SHARED.saturating_sub(self.table.count())
     }
 
+    #[inline(always)]
+    fn sole(&self, id: u32) -> Option<(Handle, &Filed)> {
+        self.table.find::<BY_SENDER>(sole_key(id))
+    }
+
+    #[inline(always)]
     pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
+        match self.sole(id) {
+            Some((handle, filed)) if filed.record.request.guid == guid => Some((handle, filed)),
+            _ if self.ranked == 0 => None,
+            _ => self.ranked_sent_by(guid, id),
+        }
+    }
+
+    #[cold]
+    fn ranked_sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
         self.table.find::<BY_SENDER>(key(guid, id, 0))
     }
 
@@ -112,6 +169,7 @@ impl<M: Memory> Requests<M> {
             .filter(|(_, it)| it.record.is_inherited())
     }
 
+    #[cold]
     fn free_rank(&self, owner: Owner, record: &Record) -> u8 {
         let key = |rank| transaction_key(owner, record.transaction, record.peer_cm_id, rank);
         let is_free = |&rank: &u8| self.table.find::<BY_TRANSACTION>(key(rank)).is_none();
@@ -119,29 +177,60 @@ impl<M: Memory> Requests<M> {
     }
 
     /// Makes a record, if its function has room, or renews that of a REQ that was resent.
+    #[inline(always)]
     pub(super) fn record(
         &mut self,
         accounts: &mut Accounts<M>,
         function: Option<Function>,
         record: Record,
     ) -> Result<(), Shortage> {
+        match self.ranked == 0 && self.sole(record.peer_cm_id).is_none() {
+            true => self.insert(accounts, function, record, SOLE),
+            false => self.record_among_others(accounts, function, record),
+        }
+    }
+
+    #[cold]
+    fn record_among_others(
+        &mut self,
+        accounts: &mut Accounts<M>,
+        function: Option<Function>,
+        new: Record,
+    ) -> Result<(), Shortage> {
         let owner = accounts.of(function).owner;
-        if let Some((handle, _)) = self.sent_by(record.request.guid, record.peer_cm_id) {
-            if self.renew(accounts, handle, owner, &record) {
+        if let Some((handle, _)) = self.sent_by(new.request.guid, new.peer_cm_id) {
+            if self.renew(accounts, handle, owner, &new) {
                 return Ok(());
             }
             self.remove(accounts, handle);
         }
+        let rank = self
+            .sole(new.peer_cm_id)
+            .map_or(SOLE, |_| self.free_rank(owner, &new));
+        self.insert(accounts, function, new, rank)
+    }
+
+    #[inline(always)]
+    fn insert(
+        &mut self,
+        accounts: &mut Accounts<M>,
+        function: Option<Function>,
+        record: Record,
+        rank: u8,
+    ) -> Result<(), Shortage> {
         let account = accounts.of_mut(function);
         if self.has_room_for(account) {
-            let rank = self.free_rank(owner, &record);
-            let filed = Filed {
-                record,
-                owner,
-                rank,
-            };
-            self.table.insert(filed, queue(function), record.wait.due)?;
+            let owner = account.owner;
+            self.table.insert(
+                Filed {
+                    record,
+                    owner,
+                    rank,
+                },
+                queue(function),
+            )?;
             account.requests = account.requests.wrapping_add(1);
+            self.ranked = self.ranked.wrapping_add((rank != SOLE).into());
         }
         Ok(())
     }
@@ -172,18 +261,38 @@ impl<M: Memory> Requests<M> {
     }
 
     /// The record of the REQ that an outbound REP, MRA or REJ answers.
+    #[inline(always)]
     pub(super) fn answered_by(&self, owner: Owner, answer: &Mad<'_>) -> Option<(Handle, &Filed)> {
         let (id, transaction) = (answer.remote_id(), answer.transaction_id());
-        let mut taken = None;
+        let sole = self.sole(id).filter(|(_, it)| {
+            it.record.transaction == transaction
+                && (it.owner == owner || it.owner == Owner::UNKNOWN)
+        });
+        match sole {
+            Some((_, filed)) if filed.record.is_open_to(answer) => sole,
+            _ => self.ranked_answered_by(owner, answer, sole),
+        }
+    }
+
+    #[cold]
+    fn ranked_answered_by<'a>(
+        &'a self,
+        owner: Owner,
+        answer: &Mad<'_>,
+        mut taken: Option<(Handle, &'a Filed)>,
+    ) -> Option<(Handle, &'a Filed)> {
+        let (id, transaction) = (answer.remote_id(), answer.transaction_id());
         for rank in 0..TWINS {
             // On RoCE the map may not have been told whose it is.
             for owner in [owner, Owner::UNKNOWN] {
-                let key = transaction_key(owner, transaction, id, rank);
-                match self.table.find::<BY_TRANSACTION>(key) {
-                    Some(found @ (_, Filed { record, .. }))
-                        if record.request.is_new || record.sl_cm_id == answer.local_id() =>
-                    {
-                        return Some(found)
+                match self.table.find::<BY_TRANSACTION>(transaction_key(
+                    owner,
+                    transaction,
+                    id,
+                    rank,
+                )) {
+                    Some((handle, it)) if it.record.is_open_to(answer) => {
+                        return Some((handle, it))
                     }
                     found => taken = taken.or(found),
                 }
@@ -193,6 +302,7 @@ impl<M: Memory> Requests<M> {
     }
 
     /// Notes that `function` has answered with this id.
+    #[inline(always)]
     pub(super) fn answer(
         &mut self,
         accounts: &mut Accounts<M>,
@@ -210,34 +320,40 @@ impl<M: Memory> Requests<M> {
     }
 
     /// Moves a record whose function was unknown to that function's share, or frees it if that is
-    /// used up.
+    /// used up. Returns whether it stays.
     pub(super) fn charge(
         &mut self,
         accounts: &mut Accounts<M>,
         handle: Handle,
         function: Function,
-    ) {
+    ) -> bool {
         let Some(filed) = self
             .table
             .get(handle)
             .filter(|it| it.owner == Owner::UNKNOWN)
         else {
-            return;
+            return true;
         };
         let account = accounts.of_mut(function);
         if !self.has_room_for(account) {
-            return self.remove(accounts, handle);
+            self.remove(accounts, handle);
+            return false;
         }
-        let (owner, rank) = (account.owner, self.free_rank(account.owner, &filed.record));
+        let (owner, mut rank) = (account.owner, filed.rank);
+        if rank != SOLE {
+            rank = self.free_rank(owner, &filed.record);
+        }
         account.requests = account.requests.wrapping_add(1);
         let unknown = accounts.of_mut(None);
         unknown.requests = unknown.requests.wrapping_sub(1);
         self.table
             .rekey(handle, |it| (it.owner, it.rank) = (owner, rank));
-        self.table.enqueue(handle, queue(Some(function)));
+        self.table.update(handle, |_| Some(queue(Some(function))));
+        true
     }
 
     /// Ends the record that an entry has answered: now, or at `keep_until` for a resent REJ.
+    #[inline(always)]
     pub(super) fn release(
         &mut self,
         accounts: &mut Accounts<M>,
@@ -250,13 +366,26 @@ impl<M: Memory> Requests<M> {
         let Some((handle, _)) = self.sent_by(guid, id).filter(|(_, it)| is_answered(it)) else {
             return;
         };
-        match (keep_until, self.table.get_mut(handle)) {
-            (Some(due), Some(filed)) => {
-                (filed.record.wait, filed.record.request.abandoned) = (Wait::until(due), true);
-                self.table.schedule(handle, due);
-            }
-            _ => self.remove(accounts, handle),
+        match keep_until {
+            Some(due) => self.keep(handle, due),
+            None => self.remove(accounts, handle),
         }
+    }
+
+    #[cold]
+    fn keep(&mut self, handle: Handle, due: Tick) {
+        self.table.update(handle, |Filed { record, .. }| {
+            (record.wait, record.request.abandoned) = (Wait::until(due), true);
+            None
+        });
+    }
+
+    #[cold]
+    pub(super) fn set_wait(&mut self, handle: Handle, wait: Wait) {
+        self.table.update(handle, |filed| {
+            filed.record.wait = wait;
+            None
+        });
     }
 
     /// Ends a handshake that never came to have an entry. The record stays for stragglers.
@@ -289,11 +418,17 @@ impl<M: Memory> Requests<M> {
         }
     }
 
+    #[inline(always)]
     pub(super) fn remove(&mut self, accounts: &mut Accounts<M>, handle: Handle) {
-        if let Some(filed) = self.table.get(handle) {
-            let account = accounts.of_mut(filed.owner.known_function());
-            account.requests = account.requests.wrapping_sub(1);
-            self.table.remove(handle);
-        }
+        self.table.remove_if(
+            handle,
+            #[inline(always)]
+            |filed| {
+                let account = accounts.of_mut(filed.owner.known_function());
+                account.requests = account.requests.wrapping_sub(1);
+                self.ranked = self.ranked.wrapping_sub((filed.rank != SOLE).into());
+                true
+            },
+        );
     }
 }

@@ -97,8 +97,9 @@ impl Date {
     const SHIFT: u32 = 22;
 
     pub(super) const fn at(now: Instant) -> Self {
-        let [a, b, c, d, e, ..] = (now.0 >> Self::SHIFT).to_le_bytes();
-        Self([a, b, c, d, e])
+        let bytes = (now.0 >> Self::SHIFT).to_le_bytes();
+        let [low @ .., _, _, _] = bytes;
+        Self(low)
     }
 
     pub(super) const fn nanos_until(self, now: Instant) -> u64 {

@@ -23,6 +23,8 @@ struct Recent {
     highest: u32,
     /// When all of them may be used again.
     until: Tick,
+    /// Whether it has had ids that are not behind the counter: inherited, or of an earlier round.
+    is_used: bool,
 }
 
 pub(super) struct WireIds {
@@ -37,6 +39,7 @@ impl WireIds {
             recent: [Recent {
                 highest: 0,
                 until: Tick::PASSED,
+                is_used: false,
             }; REGIONS],
         }
     }
@@ -46,6 +49,20 @@ impl WireIds {
         self.next
     }
 
+    /// Whether the candidate has to be looked up.
+    pub(super) fn may_be_in_use(&self) -> bool {
+        self.recent
+            .get(region(self.next))
+            .is_none_or(|it| it.is_used)
+    }
+
+    pub(super) fn note_in_use(&mut self, id: u32) {
+        if let Some(recent) = self.recent.get_mut(region(id)) {
+            recent.is_used = true;
+        }
+    }
+
+    #[inline(always)]
     pub(super) fn advance(&mut self, now: Instant) {
         self.next = self.next.wrapping_add(1);
         if self.next.trailing_zeros() >= REGION_SHIFT {
@@ -65,6 +82,7 @@ impl WireIds {
     /// There is none only if the last id of every region was.
     #[cold]
     fn enter_region(&mut self, now: Instant) {
+        self.note_in_use(self.next.wrapping_sub(1));
         let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
             let recent = self.recent.get(number)?;
@@ -79,6 +97,7 @@ impl WireIds {
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
     }
 
+    #[inline(always)]
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
         if let Some(recent) = self.recent.get_mut(region(id)) {

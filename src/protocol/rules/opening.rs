@@ -9,6 +9,10 @@ use super::super::{
     time::{Date, Instant},
 };
 
+/// The top five bytes of a service id. The rest is a port space and a port, or else a QP number.
+const RDMA_CM_PREFIX: u64 = 0x00_0000_0001;
+const IPOIB_PREFIX: u64 = 0x10_0000_0000;
+
 /// One end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -100,6 +104,7 @@ impl Opening {
     };
 
     /// What any message shows that `sender` sent through `port`. Only requests name a service.
+    #[inline(always)]
     pub fn of(mad: &Mad<'_>, message: Message, sender: End, port: u8, now: Instant) -> Self {
         let seen = Self {
             port,
@@ -110,29 +115,28 @@ impl Opening {
             return seen;
         }
         let data = mad.private_data(message);
-        let service = match (mad.service_id(), data) {
-            ([0, 0, 0, 0, 1, _, high, low], _) => Service::Port([high, low]),
-            ([0x10, 0, 0, 0, 0, ..], _) => Service::Ipoib,
+        let service = match mad.service_id() {
+            id if id >> 24 == RDMA_CM_PREFIX => Service::Port((id as u16).to_be_bytes()),
+            id if id >> 24 == IPOIB_PREFIX => Service::Ipoib,
             // A target picks its own service id, so this goes by a login's opcode and formats.
-            (_, [0, .., 0, 6, _, _, _, _, _, _, _, _, _, _]) => Service::Srp,
+            _ if matches!(data, [0, .., 0, 6, _, _, _, _, _, _, _, _, _, _]) => Service::Srp,
             _ => Service::Other,
         };
         // rdma_cm's header: its version, the IP version, a port, the source and the destination.
         let [version, ip_version, _, _, addresses @ ..] = data;
-        let (address, gid) = match (sender, mad.req_gids()) {
-            (End::Peer, [gid, _]) => (addresses.first_chunk::<16>(), gid),
-            (End::Function, [_, gid]) => (addresses.last_chunk(), gid),
+        let (address, gid) = match sender {
+            End::Peer => (addresses.first_chunk::<16>(), mad.req_sender_gid()),
+            End::Function => (addresses.last_chunk(), mad.req_target_gid()),
         };
-        let peer = match (service, version, ip_version >> 4, address) {
-            (Service::Port(_), 0, 4, Some(&[.., a, b, c, d])) => {
-                [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
-            }
-            (Service::Port(_), 0, 6, Some(&address)) => address,
+        let address = address.map_or(0, |&it| u128::from_be_bytes(it));
+        let peer = match (service, *version, ip_version >> 4) {
+            (Service::Port(_), 0, 4) => (0xffff << 32) | u128::from(address as u32),
+            (Service::Port(_), 0, 6) => address,
             _ if message == Message::Req => gid,
-            _ => seen.peer.0,
+            _ => 0,
         };
         Self {
-            peer: Peer(peer),
+            peer: Peer(peer.to_be_bytes()),
             service,
             opened_by: Some(sender),
             ..seen

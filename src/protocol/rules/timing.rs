@@ -25,6 +25,17 @@ const fn nanos_of(exponent: u8) -> u64 {
     4096 << (exponent & 31)
 }
 
+/// The same as a [`Span`], for each exponent.
+#[expect(clippy::indexing_slicing, reason = "it is worked out at build time")]
+const SPANS: [Span; 32] = {
+    let (mut spans, mut exponent) = ([Span(0); 32], 0);
+    while exponent < 32 {
+        spans[exponent] = Span::covering(nanos_of(exponent as u8));
+        exponent += 1;
+    }
+    spans
+};
+
 /// The time of a message, and the least hold then in force.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment {
@@ -72,7 +83,7 @@ impl Timing {
 
     /// The time from one transmission to the next, in the units of a [`Span`].
     fn interval(self) -> u32 {
-        let units = |exponent| Span::covering(nanos_of(exponent)).0;
+        let units = |exponent: u8| SPANS.get(usize::from(exponent & 31)).map_or(0, |it| it.0);
         units(self.response).wrapping_add(units(self.ack))
     }
 
@@ -89,11 +100,13 @@ impl Timing {
     }
 
     /// When the resends of a message are over.
+    #[inline(always)]
     pub(crate) fn window_end(self, at: Moment) -> Tick {
         at.after(self.window().0)
     }
 
     /// When no straggler can follow a connection's last message any more.
+    #[inline(always)]
     pub(crate) fn hold_end(self, at: Moment) -> Tick {
         at.after(self.interval().wrapping_mul(2))
     }

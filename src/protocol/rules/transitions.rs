@@ -70,6 +70,7 @@ impl Connection {
     }
 
     /// The connection that a message opens. `request` is the REQ that it answers, if any.
+    #[inline(always)]
     pub(crate) fn open(
         message: Message,
         mad: &Mad<'_>,
@@ -124,7 +125,7 @@ impl Connection {
     ) -> bool {
         match (message, self.phase) {
             (_, Phase::Inherited) => false,
-            (Message::SidrReq, phase) => phase != Phase::Sidr,
+            (Message::SidrReq, phase) => phase != Phase::Sidr && !self.is_inherited,
             // A resend may cross the REP, or be overtaken by the RTU.
             (Message::Req, _) if !self.has_qpn(mad.req_qpn()) => true,
             (Message::Req, Phase::ReqSent { .. } | Phase::RepRcvd(_)) => false,
@@ -150,13 +151,34 @@ impl Connection {
         }
     }
 
+    /// Whether a connection that goes by the book would get this message from `sender` now. No
+    /// result depends on it: it only picks the cases that the compiler makes quick.
+    #[inline(always)]
+    pub(crate) fn usually_gets(&self, message: Message, sender: End) -> bool {
+        use {Message::*, Phase::*};
+        let is_usual = match (message, sender) {
+            (Rep, _) => matches!(self.phase, ReqSent { .. }),
+            (Rtu, End::Function) => matches!(self.phase, RepRcvd(_)),
+            (Rtu, End::Peer) => matches!(self.phase, RepSent(_)),
+            (Dreq, _) => matches!(self.phase, Established { .. }),
+            (Drep, _) => matches!(self.phase, Disconnecting { .. }),
+            _ => false,
+        };
+        is_usual && !self.is_inherited
+    }
+
     /// Follows a message from the function.
+    #[inline(always)]
     pub(crate) fn sent(&mut self, message: Message, mad: &Mad<'_>, at: Moment) -> News {
         use {Message::*, Phase::*};
         let peer = mad.remote_id();
         match (message, self.phase) {
             (SidrReq, Sidr) | (Req, RepRcvd(_)) => return self.resend(at),
             (_, Sidr) => {}
+            (SidrReq, _) if self.state() == State::Closing => {
+                self.phase = Inherited;
+                self.follow_inherited(message, mad, at);
+            }
             (Req, ReqSent { .. }) => {
                 self.timing = Timing::of(mad);
                 self.dispel_doubt();
@@ -222,6 +244,7 @@ impl Connection {
     }
 
     /// Follows a message from the wire. ib_cm migrates paths only on InfiniBand.
+    #[inline(always)]
     pub(crate) fn received(
         &mut self,
         message: Message,
@@ -262,6 +285,7 @@ impl Connection {
     }
 
     /// Why the connection is over when it is next due, unless it has to [`Self::wake`] then.
+    #[inline(always)]
     pub(crate) fn ending(&self) -> Option<Ending> {
         use Phase::*;
         match self.phase {
@@ -306,6 +330,7 @@ impl Connection {
     }
 
     /// Whether the function's ib_cm may have accepted a REP from `peer`, and not answered it yet.
+    #[inline(always)]
     fn may_hold_rep_from(&self, peer: u32) -> bool {
         match self.phase {
             Phase::RepRcvd(_) => true,
@@ -318,6 +343,7 @@ impl Connection {
     }
 
     /// Whether the function's ib_cm may have sent a REP, and take an RTU for it.
+    #[inline(always)]
     fn may_await_rtu(&self) -> bool {
         match self.phase {
             Phase::RepSent(_) => true,
@@ -330,6 +356,7 @@ impl Connection {
     }
 
     /// If the REP passed during an upgrade, the peer is not known and may be any.
+    #[inline(always)]
     fn may_be_connected_to(&self, peer: u32) -> bool {
         match self.phase {
             Phase::ReqSent { doubt, .. } => doubt == Doubt::MayBeEstablished,
@@ -421,12 +448,14 @@ impl Connection {
         self.wait.extend(self.timing.stretched(mra).window_end(at));
     }
 
+    #[inline(always)]
     fn take_rep(&mut self, rep: &Mad<'_>, at: Moment) {
         (self.peer_cm_id, self.peer_guid) = (rep.local_id(), rep.rep_ca_guid());
         self.await_rtu(Phase::RepRcvd(Replies::new(Outlook::Open, at)), at);
     }
 
     /// The deadline never moves sooner: an earlier MRA holds while its answer may have been lost.
+    #[inline(always)]
     fn await_rtu(&mut self, phase: Phase, at: Moment) {
         let earlier = self.wait.deadline();
         (self.phase, self.wait) = (phase, Wait::for_answer(self.timing.window_end(at)));
@@ -490,6 +519,7 @@ impl Connection {
         news
     }
 
+    #[inline(always)]
     fn disconnect(&mut self, by: End, at: Moment) -> News {
         let end = self.timing.window_end(at);
         match self.phase {
@@ -501,8 +531,9 @@ impl Connection {
         News::None
     }
 
+    #[inline(always)]
     fn finish(&mut self, at: Moment) {
-        if self.phase != Phase::Disconnected {
+        if !matches!(self.phase, Phase::Disconnected) {
             (self.phase, self.wait) = (Phase::Disconnected, Wait::until(self.timing.hold_end(at)));
         }
     }

@@ -22,6 +22,7 @@ use super::{
     host::{moment, Host},
     id_map::IdMap,
     lock::{retry, Lock, NoMemory, Short},
+    mad::UNKNOWN,
     rules::{News, Wait, LONGEST_HOLD},
     store::{Memory, Tick},
 };
@@ -127,7 +128,7 @@ impl<M: Memory> IdMap<M> {
                 clamp(&mut connection.wait, host);
                 let found = self.by_sl_cm_id(owner, sl_cm_id);
                 if let Some((handle, _)) = found.filter(|(_, entry)| entry.pv_cm_id == pv_cm_id) {
-                    self.update(host, handle, |inherited, host| {
+                    self.update_rarely(host, handle, |inherited, host| {
                         inherited.resume(connection, interim, moment(host));
                         News::None
                     });
@@ -136,8 +137,10 @@ impl<M: Memory> IdMap<M> {
             Item::Request { mut record } => {
                 clamp(&mut record.wait, host);
                 record.wait.expects_answer &= interim == Interim::Idle;
-                let twin = self.requests.inherited(record.peer_cm_id);
-                if let Some((twin, _)) = twin.filter(|(_, it)| it.owner == owner) {
+                // The C code's copy of it has no GUID.
+                let twin = (self.requests.inherited(record.peer_cm_id))
+                    .filter(|(_, it)| it.owner == owner || record.request.guid == UNKNOWN);
+                if let Some((twin, _)) = twin {
                     self.requests.remove(&mut self.accounts, twin);
                 }
                 if self

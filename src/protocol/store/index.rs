@@ -22,33 +22,40 @@ pub(super) type Page<M> = <M as Memory>::Block<Chains, BUCKETS>;
 
 /// What finds a value. Words that a key does not need are 0, and cost nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(pub u32, pub u32, pub u32, pub u32);
+pub(crate) struct Key(
+    pub(crate) u32,
+    pub(crate) u32,
+    pub(crate) u32,
+    pub(crate) u32,
+);
 
 /// The random secret of a table's hash.
 #[derive(Clone, Copy, Debug)]
-pub struct HashKey(pub [u64; 5]);
+pub(crate) struct HashKey(pub(crate) [u64; 5]);
 
 impl HashKey {
     /// Vector multiply-shift, which is strongly universal (Dietzfelbinger, 1996): whatever two keys
     /// an attacker picks without the secret, they share a bucket no more often than by chance.
     /// No hash leaves the table, and neither does the order of its buckets.
+    #[inline(always)]
     pub(super) fn hash(&self, key: Key) -> u32 {
         let [a, b, c, d, offset] = self.0;
         let terms = [(a, key.0), (b, key.1), (c, key.2), (d, key.3)];
         let sum = terms.iter().fold(offset, |sum, &(factor, word)| {
             sum.wrapping_add(factor.wrapping_mul(word.into()))
         });
-        // An unlucky secret would bunch evenly spaced keys. This permutation scatters them, and
-        // as a permutation it keeps the guarantee.
-        let hash = (sum >> 32) as u32;
-        (hash ^ (hash >> 16)).wrapping_mul(0x9e37_79b1).swap_bytes()
+        // An unlucky secret would bunch evenly spaced keys. This scatters the top half of the sum,
+        // and as a permutation of it keeps the guarantee.
+        (sum.swap_bytes() as u32)
+            .wrapping_mul(0x9e37_79b1)
+            .swap_bytes()
     }
 }
 
 pub(super) struct Index<M: Memory> {
     pages: M::Slice<Option<Page<M>>>,
     buckets: usize,
-    /// The hash bits that the buckets would use if there were a power of two of them.
+    /// The hash bits that would number the pages if there were a power of two of them.
     mask: usize,
 }
 
@@ -61,29 +68,30 @@ impl<M: Memory> Index<M> {
         }
     }
 
-    fn bucket_of(&self, hash: u32) -> usize {
-        match hash as usize & self.mask {
-            bucket if bucket < self.buckets => bucket,
-            not_yet_split => not_yet_split & (self.mask >> 1),
-        }
+    /// The page for a hash or, if that is not there yet, its buddy.
+    #[inline(always)]
+    fn page_of(&self, hash: u32) -> Option<(usize, &Page<M>)> {
+        let page = |number| Some((number, self.pages.get::<usize>(number)?.as_ref()?));
+        let number = (hash as usize / BUCKETS) & self.mask;
+        page(number).or_else(|| page(number & (self.mask >> 1)))
     }
 
+    #[inline(always)]
     pub(super) fn chains(&self, hash: u32) -> Option<&Chains> {
-        let bucket = self.bucket_of(hash);
-        let page = self.pages.get(bucket / BUCKETS)?.as_ref()?;
-        page.get(bucket % BUCKETS)
+        self.page_of(hash)?.1.get(hash as usize % BUCKETS)
     }
 
+    #[inline(always)]
     pub(super) fn chains_mut(&mut self, hash: u32) -> Option<&mut Chains> {
-        let bucket = self.bucket_of(hash);
-        self.page_mut(bucket / BUCKETS)?.get_mut(bucket % BUCKETS)
-    }
-
-    fn page_mut(&mut self, number: usize) -> Option<&mut Page<M>> {
-        self.pages.get_mut(number)?.as_mut()
+        let (number, _) = self.page_of(hash)?;
+        self.pages
+            .get_mut(number)?
+            .as_mut()?
+            .get_mut(hash as usize % BUCKETS)
     }
 
     /// What it lacks to hold more than `len` values.
+    #[inline(always)]
     pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
         (len >= self.buckets).then(|| match self.pages.get(self.buckets / BUCKETS) {
             Some(_) => Shortage::Page,
@@ -97,14 +105,14 @@ impl<M: Memory> Index<M> {
 
     fn resize(&mut self, buckets: usize) {
         self.buckets = buckets;
-        self.mask = usize::MAX.wrapping_shr(buckets.saturating_sub(1).leading_zeros());
+        self.mask = (buckets / BUCKETS).next_power_of_two().wrapping_sub(1);
     }
 
     /// The page that shares its hashes with the last one, but for one bit, and that last one.
     fn buddies(&mut self) -> Option<(&mut Page<M>, &mut Page<M>)> {
         let last = (self.buckets / BUCKETS).checked_sub(1)?;
         let (below, above) = self.pages.split_at_mut_checked(last)?;
-        let buddy = below.get_mut(last & ((self.mask >> 1) / BUCKETS))?;
+        let buddy = below.get_mut(last & (self.mask >> 1))?;
         Some((buddy.as_mut()?, above.first_mut()?.as_mut()?))
     }
 
@@ -120,7 +128,7 @@ impl<M: Memory> Index<M> {
         };
         *place = Some(page);
         self.resize(self.buckets.saturating_add(BUCKETS));
-        let bit = (self.mask ^ (self.mask >> 1)) as u32;
+        let bit = (self.mask ^ (self.mask >> 1)).wrapping_mul(BUCKETS) as u32;
         if let Some((old, new)) = self.buddies() {
             for (old, new) in old.iter_mut().zip(new.iter_mut()) {
                 split(old, new, bit);

@@ -21,7 +21,7 @@ pub trait Memory {
 
 /// What a table lacks for one more value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
+pub(crate) enum Shortage {
     /// A chunk of slots.
     Chunk,
     /// A directory for this many chunks.

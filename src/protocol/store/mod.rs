@@ -12,8 +12,9 @@ mod slab;
 mod table;
 mod wheel;
 
-pub use index::{HashKey, Key};
-pub use memory::{Memory, Shortage};
-pub use slab::{Handle, SLOTS};
-pub use table::{Keyed, Table, FIRST, SECOND};
-pub use wheel::Tick;
+pub(super) use index::{HashKey, Key};
+pub use memory::Memory;
+pub(super) use memory::Shortage;
+pub(super) use slab::{Handle, SLOTS};
+pub(super) use table::{Table, Value, FIRST, SECOND};
+pub(super) use wheel::Tick;

@@ -1,17 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Slots that never move, in chunks of one page.
+//! Slots that never move, in chunks of one page, and when each is due.
 //!
-//! Chunks are small so that the few survivors of a large table pin little memory.
+//! Chunks are small, so that the few survivors of a large table pin little memory. The wheel holds
+//! chunks rather than slots, so most changes of a deadline only set a bit.
+
+use core::mem::replace;
 
 use super::{
     memory::{doubled, enlarge, Memory, Shortage},
-    rings::{head, list_of, Links, Rings},
+    rings::{head, Links, Nodes, Rings},
+    wheel::{self, Tick, Wheel},
 };
 
 /// The slots in a chunk.
-pub const SLOTS: usize = 42;
-const SLOT_BITS: u32 = 6;
+pub(crate) const SLOTS: usize = 46;
+const SLOT_BITS: u32 = 8;
 const ALL_VACANT: u64 = (1 << SLOTS) - 1;
 
 /// A table this small keeps its empty chunks, so that a trickle of values allocates nothing.
@@ -22,9 +26,9 @@ const OPEN: usize = 0;
 /// The list of shelves whose chunk was released.
 const BARE: usize = 1;
 
-/// Where a value is, for as long as it stays in its table.
+/// Where a value is. It must not be used once that has left its table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Handle(pub(super) u32);
+pub(crate) struct Handle(pub(super) u32);
 
 impl Handle {
     fn shelf(self) -> u32 {
@@ -34,6 +38,28 @@ impl Handle {
     fn slot(self) -> u32 {
         self.0 % (1 << SLOT_BITS)
     }
+
+    /// Its bit in its shelf's masks.
+    fn bit(self) -> u64 {
+        1u64.wrapping_shl(self.0)
+    }
+}
+
+/// Some slots of one chunk.
+pub(crate) struct Handles {
+    shelf: u32,
+    slots: u64,
+}
+
+impl Iterator for Handles {
+    type Item = Handle;
+
+    fn next(&mut self) -> Option<Handle> {
+        let rest = self.slots & self.slots.checked_sub(1)?;
+        Some(Handle(
+            (self.shelf << SLOT_BITS) | replace(&mut self.slots, rest).trailing_zeros(),
+        ))
+    }
 }
 
 /// One place in the directory of chunks.
@@ -41,7 +67,12 @@ pub(super) struct Shelf<S, M: Memory> {
     chunk: Option<M::Block<S, SLOTS>>,
     /// A bit for each vacant slot.
     vacant: u64,
-    links: Links,
+    /// A bit for each slot that is ever due.
+    timed: u64,
+    /// When the wheel brings it up, which is no later than any slot is due.
+    due: Tick,
+    by_room: Links,
+    by_time: Links,
 }
 
 impl<S, M: Memory> Default for Shelf<S, M> {
@@ -49,8 +80,23 @@ impl<S, M: Memory> Default for Shelf<S, M> {
         Self {
             chunk: None,
             vacant: 0,
-            links: Links::default(),
+            timed: 0,
+            due: Tick::NEVER,
+            by_room: Links::default(),
+            by_time: Links::default(),
         }
+    }
+}
+
+/// The shelves as nodes of the wheel's lists, or else of [`OPEN`] and [`BARE`].
+struct Shelves<'a, S, M: Memory, const BY_TIME: bool>(&'a mut [Shelf<S, M>]);
+
+impl<S, M: Memory, const BY_TIME: bool> Nodes for Shelves<'_, S, M, BY_TIME> {
+    fn links(&mut self, node: u32) -> Option<&mut Links> {
+        let Shelf {
+            by_time, by_room, ..
+        } = self.0.get_mut(node as usize)?;
+        Some(if BY_TIME { by_time } else { by_room })
     }
 }
 
@@ -60,97 +106,188 @@ pub(super) struct Slab<S, M: Memory> {
     unused: u32,
     chunks: usize,
     heads: [Links; 2],
+    spokes: M::Block<Links, { wheel::LISTS }>,
+    wheel: Wheel,
+    /// [`Self::take_due`] has nothing to return before this.
+    pub(super) earliest: Tick,
 }
 
-impl<S, M: Memory> Rings for Slab<S, M> {
-    fn links(&mut self, node: u32) -> Option<&mut Links> {
-        match list_of(node) {
-            Some(list) => self.heads.get_mut(list),
-            None => Some(&mut self.shelves.get_mut(node as usize)?.links),
-        }
-    }
+fn empty_list(list: usize) -> Links {
+    Links::alone(head(list))
 }
 
 impl<S, M: Memory> Slab<S, M> {
-    pub(super) fn new() -> Self {
-        Self {
+    pub(super) fn new() -> Option<Self> {
+        Some(Self {
             shelves: Default::default(),
             unused: 0,
             chunks: 0,
-            heads: [OPEN, BARE].map(|list| Links::alone(head(list))),
-        }
+            heads: [OPEN, BARE].map(empty_list),
+            spokes: M::block(empty_list)?,
+            wheel: Wheel {
+                earliest: Tick::NEVER,
+            },
+            earliest: Tick::NEVER,
+        })
     }
 
+    /// Releases all chunks. Nothing may be on the wheel.
+    pub(super) fn clear(&mut self) {
+        (self.shelves, self.unused, self.chunks) = Default::default();
+        self.heads = [OPEN, BARE].map(empty_list);
+    }
+
+    fn by_room(&mut self) -> Rings<'_, Shelves<'_, S, M, false>> {
+        Rings(Shelves(&mut self.shelves), &mut self.heads)
+    }
+
+    #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<&S> {
         let shelf = self.shelves.get(handle.shelf() as usize)?;
         shelf.chunk.as_ref()?.get(handle.slot() as usize)
     }
 
+    #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut S> {
         let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
         shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)
     }
 
-    /// The slots of one chunk, vacant ones included, or `None` past the last.
-    pub(super) fn chunk(&self, number: usize) -> Option<&[S]> {
-        let shelf = self.shelves.get(..self.unused as usize)?.get(number)?;
-        Some(shelf.chunk.as_deref().map_or(&[], |slots| slots))
+    /// Lets `change` alter a slot and say when that is due.
+    #[inline(always)]
+    pub(super) fn update<R>(
+        &mut self,
+        handle: Handle,
+        change: impl FnOnce(&mut S) -> (R, Tick),
+    ) -> Option<R> {
+        let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
+        let (result, due) = change(shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)?);
+        if due == Tick::NEVER {
+            shelf.timed &= !handle.bit();
+        } else {
+            shelf.timed |= handle.bit();
+            if due < shelf.due {
+                self.schedule(handle.shelf(), due);
+            }
+        }
+        Some(result)
+    }
+
+    #[cold]
+    fn schedule(&mut self, number: u32, due: Tick) {
+        if let Some(shelf) = self.shelves.get_mut(number as usize) {
+            shelf.due = due;
+            let mut rings = Rings(Shelves::<_, _, true>(&mut self.shelves), &mut *self.spokes);
+            self.wheel.schedule(&mut rings, number, due);
+            self.earliest = self.earliest.min(due);
+        }
+    }
+
+    /// The slots of one chunk that are due, which may be none, or `None` once no chunk is left to
+    /// look at. The caller must update each of them, or give it back.
+    pub(super) fn take_due(&mut self, now: Tick, due_of: impl Fn(&S) -> Tick) -> Option<Handles> {
+        let mut rings = Rings(Shelves::<_, _, true>(&mut self.shelves), &mut *self.spokes);
+        let number = self.wheel.take(&mut rings, now);
+        self.earliest = number.map_or(self.wheel.earliest, |_| Tick::PASSED);
+        let (shelf, place) = (number?, self.shelves.get_mut(number? as usize)?);
+        place.due = Tick::NEVER;
+        let (mut slots, mut next) = (0, Tick::NEVER);
+        let chunk = place.chunk.as_deref().map_or(&[][..], |slots| slots);
+        for handle in (Handles {
+            shelf,
+            slots: place.timed,
+        }) {
+            match chunk
+                .get(handle.slot() as usize)
+                .map_or(Tick::NEVER, &due_of)
+            {
+                due if due <= now => slots |= handle.bit(),
+                due => next = next.min(due),
+            }
+        }
+        if next != Tick::NEVER {
+            self.schedule(shelf, next);
+        }
+        Some(Handles { shelf, slots })
+    }
+
+    /// The slots of one chunk that are taken, or `None` past the last.
+    pub(super) fn taken(&self, shelf: usize) -> Option<Handles> {
+        let vacant = self.shelves.get(..self.unused as usize)?.get(shelf)?.vacant;
+        let (shelf, slots) = (shelf as u32, ALL_VACANT & !vacant);
+        Some(Handles { shelf, slots })
     }
 
     /// Marks a vacant slot as taken.
+    #[inline(always)]
     pub(super) fn take(&mut self) -> Result<Handle, Shortage> {
-        let open = self.first(OPEN).and_then(|number| {
-            let vacant = &mut self.shelves.get_mut(number as usize)?.vacant;
-            let slot = vacant.trailing_zeros();
-            *vacant &= vacant.wrapping_sub(1);
-            Some((number, slot, *vacant == 0))
-        });
-        let Some((number, slot, is_full)) = open else {
-            return Err(match self.bare_shelf() {
-                Some(_) => Shortage::Chunk,
-                None => Shortage::Chunks(doubled(self.shelves.len())),
-            });
+        let shelf = self.by_room().first(OPEN).unwrap_or(u32::MAX);
+        let Some(Shelf { vacant, .. }) = self.shelves.get_mut(shelf as usize) else {
+            return Err(self.shortage());
         };
-        if is_full {
-            self.unlink(number);
+        let handle = Handle((shelf << SLOT_BITS) | vacant.trailing_zeros());
+        *vacant &= vacant.wrapping_sub(1);
+        if *vacant == 0 {
+            self.file(handle.shelf());
         }
-        Ok(Handle((number << SLOT_BITS) | slot))
+        Ok(handle)
     }
 
     /// Marks a slot as vacant.
+    #[inline(always)]
     pub(super) fn give_back(&mut self, handle: Handle) {
-        let Some(shelf) = self.shelves.get_mut(handle.shelf() as usize) else {
-            return;
-        };
-        let was_full = shelf.vacant == 0;
-        shelf.vacant |= 1 << handle.slot();
-        if was_full {
-            self.push(OPEN, handle.shelf());
-        } else if shelf.vacant == ALL_VACANT && self.chunks > CHUNKS_KEPT {
-            shelf.chunk = None;
-            self.chunks = self.chunks.saturating_sub(1);
-            self.push(BARE, handle.shelf());
+        if let Some(shelf) = self.shelves.get_mut(handle.shelf() as usize) {
+            let (bit, was_full) = (handle.bit(), shelf.vacant == 0);
+            (shelf.vacant, shelf.timed) = (shelf.vacant | bit, shelf.timed & !bit);
+            if was_full || shelf.vacant == ALL_VACANT {
+                self.file(handle.shelf());
+            }
+        }
+    }
+
+    /// Puts a shelf that has a chunk in the list for the room that it has.
+    #[inline(never)]
+    fn file(&mut self, number: u32) {
+        match self.shelves.get_mut(number as usize) {
+            Some(Shelf { vacant: 0, .. }) => self.by_room().unlink(number),
+            Some(Shelf {
+                vacant: ALL_VACANT,
+                chunk,
+                ..
+            }) if self.chunks > CHUNKS_KEPT => {
+                (*chunk, self.chunks) = (None, self.chunks.saturating_sub(1));
+                self.by_room().push(BARE, number);
+            }
+            _ => self.by_room().push(OPEN, number),
+        }
+    }
+
+    #[cold]
+    fn shortage(&mut self) -> Shortage {
+        match self.bare_shelf() {
+            Some(_) => Shortage::Chunk,
+            None => Shortage::Chunks(doubled(self.shelves.len())),
         }
     }
 
     fn bare_shelf(&mut self) -> Option<u32> {
         let unused = ((self.unused as usize) < self.shelves.len()).then_some(self.unused);
-        self.first(BARE).or(unused)
+        self.by_room().first(BARE).or(unused)
     }
 
     /// Takes a chunk, unless there is room already.
     pub(super) fn add_chunk(&mut self, chunk: M::Block<S, SLOTS>) {
-        let (None, Some(number)) = (self.first(OPEN), self.bare_shelf()) else {
+        let (None, Some(number)) = (self.by_room().first(OPEN), self.bare_shelf()) else {
             return;
         };
         if let Some(shelf) = self.shelves.get_mut(number as usize) {
             (shelf.chunk, shelf.vacant) = (Some(chunk), ALL_VACANT);
             if number == self.unused {
-                shelf.links = Links::alone(number);
+                (shelf.by_room, shelf.by_time) = (Links::alone(number), Links::alone(number));
                 self.unused = number.saturating_add(1);
             }
             self.chunks = self.chunks.saturating_add(1);
-            self.push(OPEN, number);
+            self.by_room().push(OPEN, number);
         }
     }
 

@@ -2,12 +2,12 @@
 
 //! A timer wheel: one list for each tick, so that work is in proportion to what is due.
 
-use super::rings::Rings;
+use super::rings::{Nodes, Rings};
 
-/// A value that is due more than a turn ahead comes up early, and is scheduled again.
+/// A node that is due more than a turn ahead comes up early, and is scheduled again.
 const SPOKES: u32 = 256;
 
-/// The list of values whose tick has come.
+/// The list of nodes whose tick has come.
 const RIPE: usize = SPOKES as usize;
 
 /// The lists that a wheel needs.
@@ -15,13 +15,13 @@ pub(super) const LISTS: usize = RIPE + 1;
 
 /// A point in time, in whatever unit the table's owner counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Tick(pub u32);
+pub(crate) struct Tick(pub(crate) u32);
 
 impl Tick {
     /// Earlier than any other.
-    pub const PASSED: Self = Self(0);
+    pub(crate) const PASSED: Self = Self(0);
     /// It never comes.
-    pub const NEVER: Self = Self(u32::MAX);
+    pub(crate) const NEVER: Self = Self(u32::MAX);
 }
 
 fn spoke(tick: u32) -> usize {
@@ -34,22 +34,14 @@ pub(super) struct Wheel {
 }
 
 impl Wheel {
-    pub(super) fn schedule(&mut self, rings: &mut impl Rings, node: u32, due: Tick) {
-        if due == Tick::NEVER {
-            rings.unlink(node);
-        } else {
-            rings.push(spoke(due.0), node);
-            self.earliest = self.earliest.min(due);
-        }
+    pub(super) fn schedule(&mut self, rings: &mut Rings<'_, impl Nodes>, node: u32, due: Tick) {
+        rings.push(spoke(due.0), node);
+        self.earliest = self.earliest.min(due);
     }
 
-    /// A node that may be due. It comes up again until it is scheduled or unlinked.
-    pub(super) fn next(&mut self, rings: &mut impl Rings, now: Tick) -> Option<u32> {
-        loop {
-            let ripe = rings.first(RIPE);
-            if ripe.is_some() || self.earliest > now || self.earliest == Tick::NEVER {
-                return ripe;
-            }
+    /// Takes a node that may be due off the wheel.
+    pub(super) fn take(&mut self, rings: &mut Rings<'_, impl Nodes>, now: Tick) -> Option<u32> {
+        while rings.first(RIPE).is_none() && self.earliest <= now && self.earliest != Tick::NEVER {
             // One turn passes every spoke, however far the clock has jumped.
             let tick = self.earliest.0.max(now.0.saturating_sub(SPOKES - 1));
             rings.append(spoke(tick), RIPE);
@@ -57,5 +49,6 @@ impl Wheel {
             let next = later.find(|&tick| rings.first(spoke(tick)).is_some());
             self.earliest = next.map_or(Tick::NEVER, Tick);
         }
+        rings.first(RIPE).inspect(|&node| rings.unlink(node))
     }
 }

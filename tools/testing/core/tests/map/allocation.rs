@@ -4,8 +4,8 @@
 
 use crate::metered::{Metered, BYTES, FAILURES, FAIL_AFTER};
 use crate::rig::{request, Rig};
-use protocol::{DropReason, IdMap, State, Verdict};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
+use protocol::{DropReason, Figure, IdMap, Lock, SimulatedHost, Verdict};
 
 /// Enough for both tables to outgrow their first directory.
 const CONNECTIONS: u32 = 2100;
@@ -44,13 +44,12 @@ fn at_each_point_of_filling_it() {
             let rtu = Mad::new(Message::Rtu).ids(peer_id(id), wire_id);
             assert_eq!(rig.receive_mad(rtu), Some((1, id)));
         }
-        let stats = rig.device.map.stats();
-        assert_eq!(stats.entries_in(State::Established), CONNECTIONS);
-        assert_eq!(stats.entries, CONNECTIONS);
+        assert_eq!(rig.figure(Figure::InEstablished), CONNECTIONS.into());
+        assert_eq!(rig.figure(Figure::Total), CONNECTIONS.into());
         assert_eq!(rig.device.map.request_count(), 0);
     });
-    // The 64 shards of each of four indexes, and nine chunks and two directories of each table.
-    assert_eq!(points, 4 * 64 + 2 * (9 + 2));
+    // For each table: 46 chunks under three directories, and five pages of buckets under one.
+    assert_eq!(points, 2 * (46 + 3 + 5 + 1));
 }
 
 /// Two peers share each id, so that records use both of their indexes.
@@ -79,24 +78,47 @@ fn accept(rig: &mut Rig, id: u32) -> u32 {
     rig.send_mad(1, rep).unwrap()
 }
 
+/// A lock under which the other port's handler sends a REQ whenever it is dropped.
+struct Contended<'a> {
+    rig: &'a mut Rig,
+    next_id: &'a mut u32,
+}
+
+impl Lock for Contended<'_> {
+    type Memory = Metered;
+    type Host = SimulatedHost;
+
+    fn with<R>(
+        &mut self,
+        action: impl FnOnce(&mut IdMap<Metered>, &mut SimulatedHost) -> R,
+    ) -> Option<R> {
+        for _ in 0..*self.next_id % 3 {
+            self.rig.send(2, Message::Req, *self.next_id).unwrap();
+            *self.next_id += 3;
+        }
+        *self.next_id += 1;
+        self.rig.device.lock().with(action)
+    }
+}
+
 /// The lock is dropped to allocate, so both ports' handlers may meet the same shortage.
 #[test]
 fn memory_that_is_supplied_twice_or_late_does_no_harm() {
-    let mut rig = Rig::new();
-    let mut met = Vec::new();
+    let (mut rig, mut next_id) = (Rig::new(), 0);
     for id in 0..5000 {
-        let device = &mut rig.device;
+        let mut lock = Contended {
+            rig: &mut rig,
+            next_id: &mut next_id,
+        };
         let mut req = Mad::new(Message::Req).ids(id, 0);
-        while let Verdict::Retry(shortage) =
-            (device.map).multiplex(&mut device.host, 1, &mut protocol::Mad::new(&mut req.0))
-        {
-            met.push(shortage);
-            for shortage in [shortage, shortage, met[met.len() / 2]] {
-                assert!(device.meet(shortage));
-            }
-        }
+        let verdict = protocol::multiplex(&mut lock, 1, 1, &mut protocol::Mad::new(&mut req.0));
+        assert!(matches!(verdict, Some(Verdict::Pass(_))));
     }
     assert!((0..5000).all(|id| rig.holds(1, id)));
+    assert_eq!(
+        rig.device.entries().len() as u64,
+        rig.figure(Figure::Multiplexed) - 5000
+    );
     rig.wait(115);
     assert_eq!(rig.device.entries(), []);
 }

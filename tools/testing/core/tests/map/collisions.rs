@@ -6,8 +6,8 @@
 
 use crate::metered::ACCESSES;
 use crate::rig::{function, request, Rig};
-use protocol::{Legacy, State};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
+use protocol::{Figure, Legacy, State};
 
 const COUNT: u32 = 30_000;
 /// A lookup among `COUNT` keys in one chain would take some hundred times this.
@@ -96,5 +96,5 @@ fn one_call_of_the_sweep_is_short_however_much_is_due() {
     let device = &mut rig.device;
     device.host.now = device.map.next_deadline().unwrap();
     device.map.expire(&mut device.host);
-    assert!((1..=4096).contains(&device.map.stats().expired()));
+    assert!((1..=4096).contains(&rig.figure(Figure::Expired)));
 }

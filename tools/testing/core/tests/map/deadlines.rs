@@ -3,7 +3,7 @@
 //! An entry goes no sooner than its connection's timeouts say, and at most 5 s later.
 
 use crate::rig::{Rig, PEER, SECOND};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
 
 fn span(exponent: u64) -> u64 {
     4096 << exponent

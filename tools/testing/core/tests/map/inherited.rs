@@ -3,8 +3,8 @@
 //! Entries that come from the C code, and what it is told when they go back.
 
 use crate::rig::{function, request, Rig};
+use mad::{Field, Mad, Message};
 use protocol::{DropReason, Legacy, State, Verdict};
-use scenario::mad::{Field, Mad, Message};
 
 const ID: u32 = 0xa;
 const WIRE_ID: u32 = 1000;
@@ -106,10 +106,7 @@ fn they_are_outside_the_quota_and_never_evicted() {
 #[test]
 fn an_inherited_request_matches_any_guid_and_transaction() {
     let mut rig = Rig::new();
-    let device = &mut rig.device;
-    while let Err(shortage) = device.map.inherit_request(&device.host, function(3), 5) {
-        assert!(device.meet(shortage));
-    }
+    protocol::inherit_request(&mut rig.device.lock(), function(3), 5).unwrap();
     let mra = Mad::new(Message::Mra).ids(ID, 5).with(Field::Tid, 0x77);
     rig.send_mad(3, mra).unwrap();
     rig.wait(200);

@@ -5,6 +5,8 @@
 mod allocation;
 mod collisions;
 mod deadlines;
+mod diagnosis;
+mod forged;
 mod inherited;
 mod metered;
 mod naive;
@@ -12,4 +14,5 @@ mod properties;
 mod quota;
 mod rig;
 mod sequence;
+mod upgrades;
 mod wire_ids;

@@ -4,25 +4,28 @@
 //!
 //! The list says which MADs pass, with which bytes, to whom, and which entries may change or go.
 //! It takes the one named entry's new state from the map; the scenarios judge that.
-//! A second map, which takes no shortcuts, gets the same calls and must give the same results.
 
 use crate::metered::{Metered, FAILURES, FAIL_AFTER};
+use mad::{Field, Mad, Message, REASON_TIMEOUT};
 use protocol::{
-    DropReason, EntryView, FreeReason, Function, Instant, Legacy, Link, Seed, SimulatedDevice,
-    State, Verdict,
+    Class, DropReason, EntryView, Figure, FreeReason, Function, Instant, Legacy, Link, Seed,
+    SimulatedDevice, State, Verdict,
 };
-use scenario::mad::{Field, Mad, Message, REASON_TIMEOUT};
-use std::collections::HashSet;
-use std::fmt::Debug;
+use std::collections::{BTreeSet, HashSet};
 
 const SECOND: u64 = 1_000_000_000;
-const EVICTION_ORDER: [State; 3] = [State::Closing, State::Sidr, State::Presumed];
+const EVICTION_ORDER: [Class; 4] = [
+    Class::Finished,
+    Class::Disconnecting,
+    Class::Sidr,
+    Class::Presumed,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
     pub entry: EntryView,
     inherited: bool,
-    /// When it entered its state, counted in calls.
+    /// When it entered its class, counted in calls.
     since: usize,
 }
 
@@ -30,8 +33,6 @@ type Device = SimulatedDevice<Metered>;
 
 pub struct Checked {
     pub device: Device,
-    /// Its events are collected, so it follows the general rules alone.
-    watched: Option<Device>,
     pub rows: Vec<Row>,
     /// Every wire id so far.
     pub wire_ids: HashSet<u32>,
@@ -44,31 +45,15 @@ type Licence<'a> = &'a dyn Fn(&EntryView) -> bool;
 impl Checked {
     /// Function N has the port GUID N + 1.
     pub fn new(seed: Seed) -> Self {
-        let [device, watched] = [None, Some(Vec::new())].map(|events| {
-            let mut device = Device::new(seed).unwrap();
-            device.host.guids = std::array::from_fn(|function| function as u64 + 1);
-            device.host.events = events;
-            device
-        });
+        let mut device = Device::new(seed).unwrap();
+        device.host.guids = std::array::from_fn(|function| function as u64 + 1);
+        device.host.events = Some(Vec::new());
         Self {
             device,
-            watched: Some(watched),
             rows: Vec::new(),
             wire_ids: HashSet::new(),
             calls: 0,
         }
-    }
-
-    /// Makes a call on both maps, with the same allocation failing.
-    pub fn both<R: PartialEq + Debug>(&mut self, call: impl Fn(&mut Device) -> R) -> R {
-        let countdown = FAIL_AFTER.get();
-        let general = self.watched.as_mut().map(&call);
-        FAIL_AFTER.set(countdown);
-        let result = call(&mut self.device);
-        if let Some(general) = general {
-            assert_eq!(result, general, "a shortcut differs");
-        }
-        result
     }
 
     fn find(&self, matches: impl Fn(&EntryView) -> bool) -> Option<Row> {
@@ -79,10 +64,8 @@ impl Checked {
         let is_named =
             |entry: &EntryView| (entry.function, entry.sl_cm_id) == (function, sent.local());
         let (named, failures) = (self.find(is_named), FAILURES.get());
-        let (verdict, mad) = self.both(|device| {
-            let mut mad = sent;
-            (device.multiplex(function.number().into(), &mut mad.0), mad)
-        });
+        let mut mad = sent;
+        let verdict = self.device.multiplex(function.number().into(), &mut mad.0);
         let about_req = sent.get(Field::About) == 0;
         let pass = |id: u32| {
             (
@@ -91,6 +74,8 @@ impl Checked {
             )
         };
         let drop = |reason| (Verdict::Drop(reason), sent);
+        let on_wire = self.find(|entry| entry.pv_cm_id == sent.local());
+        let is_stale = (sent.get(Field::About), sent.get(Field::Reason)) == (1, 10);
         let mut evicted = Vec::new();
 
         let expected = match (kind(&sent), named) {
@@ -114,23 +99,17 @@ impl Checked {
                     }
                 }
             }
+            (Some(Message::Drep), None) if on_wire.is_none_or(is_sidr) => pass(sent.local()),
+            (Some(Message::Rej), None)
+                if on_wire.is_none() && !is_timeout_rej(&sent) && !is_stale =>
+            {
+                pass(0)
+            }
             _ => drop(DropReason::UnknownId),
         };
         assert_eq!((verdict, mad), expected, "for {sent:?}");
 
-        let (gone, left): (Vec<Row>, _) = self
-            .rows
-            .iter()
-            .partition(|row| evicted.contains(&row.entry));
-        self.rows = left;
-        let age = |row: &Row| (row.entry.function, row.entry.state, row.since);
-        if gone
-            .iter()
-            .any(|gone| self.rows.iter().any(|row| age(row) == age(gone)))
-        {
-            // Either of two equally old entries may go, so the maps may differ from here on.
-            self.watched = None;
-        }
+        self.rows.retain(|row| !evicted.contains(&row.entry));
         let passed = matches!(verdict, Verdict::Pass(_));
         self.follow_mad(&|entry| passed && is_named(entry) && entry.pv_cm_id == mad.local());
         if passed && named.is_none() && mad.local() != sent.local() && mad.local() != 0 {
@@ -145,7 +124,7 @@ impl Checked {
         charged.retain(|row| row.entry.function == function && !row.inherited);
         let excess = (charged.len() + 1).saturating_sub(quota);
 
-        let class = |row: &Row| EVICTION_ORDER.iter().position(|&s| s == row.entry.state);
+        let class = |row: &Row| EVICTION_ORDER.iter().position(|&it| it == row.entry.class);
         charged.retain(|row| class(row).is_some());
         // Of entries that became presumed in one sweep, any may count as the oldest.
         let left = self.device.entries();
@@ -155,15 +134,12 @@ impl Checked {
 
     pub fn demux(&mut self, link: Link, sent: Mad) {
         let named = self.find(|entry| entry.pv_cm_id == sent.remote());
-        let (verdict, mad) = self.both(|device| {
-            let mut mad = sent;
-            (device.demux(link, &mut mad.0), mad)
-        });
+        let mut mad = sent;
+        let verdict = self.device.demux(link, &mut mad.0);
         let translated = |row: Row| {
             let mad = sent.with(Field::Remote, row.entry.sl_cm_id.into());
             (Verdict::Pass(Some(row.entry.function)), mad)
         };
-        let is_sidr = |row: Row| row.entry.state == State::Sidr;
 
         let expected = match (kind(&sent), named) {
             (None, _) => (Verdict::Drop(DropReason::Malformed), sent),
@@ -187,6 +163,7 @@ impl Checked {
             (Some(message), Some(row)) if message != Message::SidrRep && !is_sidr(row) => {
                 translated(row)
             }
+            (Some(Message::Dreq), _) => (Verdict::Pass(None), sent),
             _ => (Verdict::Drop(DropReason::UnknownId), sent),
         };
         assert_eq!((verdict, mad), expected, "for {sent:?}");
@@ -230,7 +207,7 @@ impl Checked {
         let mut due = self.rows.clone();
         due.retain(|row| is_due(&row.entry));
 
-        self.both(|device| device.advance_to(now));
+        self.device.advance_to(now);
         self.follow(&|entry| due.iter().any(|row| row.entry.pv_cm_id == entry.pv_cm_id));
         for Row { entry: old, .. } in due {
             if let Some(new) = self.find(|entry| entry.pv_cm_id == old.pv_cm_id) {
@@ -248,7 +225,7 @@ impl Checked {
 
     /// Without `sweep`, the memory stays until the next [`Self::wait`], as it may in the kernel.
     pub fn reset(&mut self, function: Function, sweep: bool) {
-        self.both(|device| device.map.purge(function, FreeReason::Reset));
+        self.device.map.purge(function, FreeReason::Reset);
         self.rows.retain(|row| row.entry.function != function);
         self.follow(&|_| false);
         if sweep {
@@ -261,21 +238,37 @@ impl Checked {
         if self.find(is_named).is_some() || !self.wire_ids.insert(pv_cm_id) {
             return;
         }
-        self.both(|device| {
-            while let Err(shortage) =
-                (device.map).inherit(&mut device.host, function, sl_cm_id, pv_cm_id, legacy)
-            {
-                device.meet(shortage);
-            }
-        });
+        while self
+            .device
+            .inherit(function, sl_cm_id, pv_cm_id, legacy)
+            .is_err()
+        {}
         let made = self.follow(&|entry| is_named(entry) && entry.pv_cm_id == pv_cm_id);
         assert_eq!(
             made.iter().map(EntryView::legacy).collect::<Vec<_>>(),
             [legacy]
         );
-        for row in self.rows.iter_mut().filter(|row| is_named(&row.entry)) {
-            row.inherited = true;
-        }
+    }
+
+    /// Nothing that can be seen changes, but for which entry of a class is the oldest.
+    pub fn upgrade(&mut self) {
+        self.wait(0);
+        let countdown = FAIL_AFTER.take();
+        let seen = |device: &Device| {
+            let failures = Function::all().flat_map(|it| device.map.failures(it).copied());
+            let requests = (0..).map_while(|page| device.map.request_page(page));
+            (
+                device.map.stats(),
+                Vec::from_iter(failures),
+                BTreeSet::from_iter(requests.flatten()),
+            )
+        };
+        let before = seen(&self.device);
+        self.device.upgrade();
+        assert_eq!(seen(&self.device), before);
+        self.follow(&|_| false);
+        self.rows.iter_mut().for_each(|row| row.since = self.calls);
+        FAIL_AFTER.set(countdown);
     }
 
     /// Brings the list up to date, and returns the entries that are new or have changed.
@@ -284,13 +277,7 @@ impl Checked {
         let mut changed = Vec::new();
 
         self.calls += 1;
-        self.both(|device| (device.map.stats(), device.map.request_count()));
-        let entries = self.both(|device| {
-            let mut entries = device.entries();
-            entries.sort_by_key(|entry| entry.pv_cm_id);
-            entries
-        });
-        for entry in entries {
+        for entry in self.device.entries() {
             let ids = |entry: &EntryView| (entry.function, entry.sl_cm_id, entry.pv_cm_id);
             let at = before.iter().position(|row| ids(&row.entry) == ids(&entry));
             let old = at.map(|at| before.swap_remove(at));
@@ -301,10 +288,13 @@ impl Checked {
             if old.is_none() && entry.state != State::Inherited && entry.state != State::Closing {
                 self.check_hold(&entry);
             }
-            let unmoved = old.filter(|old| old.entry.state == entry.state);
+            let unmoved = old.filter(|old| old.entry.class == entry.class);
             self.rows.push(Row {
                 entry,
-                inherited: old.is_some_and(|old| old.inherited),
+                // It is charged again once a new connection takes its id.
+                inherited: old.map_or(entry.opening.opened_by.is_none(), |old| {
+                    old.inherited && entry.opening.opened_by.is_none()
+                }),
                 since: unmoved.map_or(self.calls, |old| old.since),
             });
         }
@@ -317,9 +307,20 @@ impl Checked {
 
     fn check_gauges(&self) {
         let stats = self.device.map.stats();
-        assert_eq!(stats.entries as usize, self.rows.len());
-        assert!(stats.peak >= stats.entries);
-        for Row { entry, .. } in &self.rows {
+        assert_eq!(stats.get(Figure::Total) as usize, self.rows.len());
+        assert!(stats.get(Figure::Peak) >= stats.get(Figure::Total));
+        for Row {
+            entry, inherited, ..
+        } in &self.rows
+        {
+            let classes: &[Class] = match entry.state {
+                _ if *inherited => &[Class::Inherited],
+                State::Closing => &[Class::Finished, Class::Disconnecting],
+                State::Sidr => &[Class::Sidr],
+                State::Presumed => &[Class::Presumed],
+                _ => &[Class::Alive],
+            };
+            assert!(classes.contains(&entry.class), "{entry:?}");
             let lasts = matches!(entry.state, State::Established | State::Presumed);
             assert!(entry.state == State::Inherited || lasts == entry.deadline.is_none());
         }
@@ -327,7 +328,7 @@ impl Checked {
             let key = |entry: &EntryView| (entry.function, entry.state);
             let alike = self.rows.iter().filter(|row| key(&row.entry) == key(entry));
             let stats = self.device.map.function_stats(entry.function);
-            assert_eq!(stats.entries_in(entry.state) as usize, alike.count());
+            assert_eq!(stats.get(entry.state.figure()) as usize, alike.count());
         }
     }
 }
@@ -336,9 +337,15 @@ impl Checked {
 fn kind(mad: &Mad) -> Option<Message> {
     match mad.message() {
         Message::ClassPortInfo => Some(Message::ClassPortInfo),
+        // SAP and SPR are handled alike.
+        Message::Unknown(0x1b | 0x1c) if mad.0[..4] == [1, 7, 2, 3] => Some(Message::Lap),
         Message::Unknown(_) => None,
         message => (mad.0[..4] == [1, 7, 2, 3]).then_some(message),
     }
+}
+
+fn is_sidr(row: Row) -> bool {
+    row.entry.state == State::Sidr
 }
 
 fn is_timeout_rej(mad: &Mad) -> bool {

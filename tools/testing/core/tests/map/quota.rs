@@ -4,8 +4,8 @@
 
 use crate::metered::BYTES;
 use crate::rig::{function, request, Rig};
-use protocol::{DropReason, FreeReason, Link, State, Verdict};
-use scenario::mad::Message;
+use mad::Message;
+use protocol::{DropReason, Figure, FreeReason, Link, State, Verdict};
 
 const OVER_QUOTA: Result<u32, Verdict> = Err(Verdict::Drop(DropReason::OverQuota));
 const MIB: usize = 1 << 20;
@@ -41,7 +41,40 @@ fn eviction_takes_closing_then_sidr_then_presumed_oldest_first() {
     assert_eq!(rig.send(1, Message::Req, 200), OVER_QUOTA);
     assert!([7, 8, 9].into_iter().all(|id| rig.holds(1, id)));
     assert!(rig.holds(2, 1) && rig.holds(2, 2));
-    assert_eq!(rig.device.map.stats().freed(FreeReason::Evicted), 6);
+    assert_eq!(rig.figure(Figure::Evicted), 6);
+}
+
+#[test]
+fn a_finished_entry_goes_before_an_older_one_that_awaits_its_drep() {
+    let mut rig = Rig::new();
+    rig.device.host.quota = 1000;
+    for id in 0..1000 {
+        let wire_id = rig.open(1, id, State::Established);
+        rig.send(1, Message::Dreq, id).unwrap();
+        if id >= 10 {
+            rig.receive(Message::Drep, wire_id).unwrap();
+        }
+    }
+    for id in 1000..1990 {
+        rig.open(1, id, State::ReqSent);
+    }
+    assert!((0..10).all(|id| rig.holds(1, id)));
+    rig.open(1, 1990, State::ReqSent);
+    assert!(!rig.holds(1, 0) && rig.holds(1, 1));
+}
+
+#[test]
+fn a_flood_at_one_roce_function_costs_a_neighbour_no_record() {
+    let mut rig = Rig::new();
+    let mut deliver = |to: u8, id: u32| {
+        let mut req = request(to, to.into(), id);
+        let _ = rig.device.demux(Link::Roce, &mut req.0);
+        (rig.device.map).charge_request(function(to), &protocol::Mad::new(&mut req.0));
+    };
+    (0..FLOOD).for_each(|id| deliver(1, id));
+    (0..10_000).for_each(|id| deliver(2, id));
+    assert!(BYTES.get() <= 16 * MIB, "{} bytes", BYTES.get());
+    assert!((0..10_000).all(|id| rig.withdraw(2, id) == Some(2)));
 }
 
 #[test]

@@ -3,8 +3,10 @@
 //! A device that brings connections into any state in one call.
 
 use crate::metered::Metered;
-use protocol::{EntryView, Function, Instant, Legacy, Link, Seed, SimulatedDevice, State, Verdict};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
+use protocol::{
+    EntryView, Figure, Function, Instant, Legacy, Link, Seed, SimulatedDevice, State, Verdict,
+};
 
 pub const SECOND: u64 = 1_000_000_000;
 pub const PEER: u32 = 7;
@@ -102,18 +104,16 @@ impl Rig {
     }
 
     pub fn inherit(&mut self, owner: Function, id: u32, wire_id: u32, legacy: Legacy) {
-        let device = &mut self.device;
-        while let Err(shortage) = device
-            .map
-            .inherit(&mut device.host, owner, id, wire_id, legacy)
-        {
-            assert!(device.meet(shortage));
-        }
+        self.device.inherit(owner, id, wire_id, legacy).unwrap();
     }
 
     /// Whether a function's id still translates. A LAP changes nothing.
     pub fn holds(&mut self, function: u8, id: u32) -> bool {
         self.send(function, Message::Lap, id).is_ok()
+    }
+
+    pub fn figure(&self, figure: Figure) -> u64 {
+        self.device.map.stats().get(figure)
     }
 
     pub fn only_entry(&self) -> EntryView {

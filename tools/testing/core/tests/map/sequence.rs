@@ -6,8 +6,8 @@
 
 use crate::metered::{BYTES, FAIL_AFTER};
 use crate::naive::Checked;
-use protocol::{Function, Legacy, Link, Stats};
-use scenario::mad::{Field, Mad, Message};
+use mad::{Field, Mad, Message};
+use protocol::{inherit_request, Event, FreeReason, Function, Legacy, Link, Stats};
 
 /// Bytes to a step, so that the fuzzer can change one step and leave the others.
 pub const STEP_SIZE: usize = 8;
@@ -31,11 +31,14 @@ impl Bits {
     }
 }
 
-/// Panics if the map and the list disagree, or anything is left at the end. Returns the figures.
-pub fn run(seed: u64, bytes: &[u8]) -> Stats {
+/// Panics if the map and the list disagree, or anything is left at the end. Returns the figures,
+/// and how many entries were disconnected, rejected, timed out, evicted and reset.
+pub fn run(seed: u64, bytes: &[u8]) -> (Stats, [u64; 5]) {
     let bytes_before = BYTES.get();
     FAIL_AFTER.set(None);
     let mut checked = Checked::new(scenario::host::seed(seed));
+    // So few entries need memory only at first.
+    FAIL_AFTER.set(bytes.first().map(|&byte| usize::from(byte % 8)));
     for bytes in bytes.chunks_exact(STEP_SIZE) {
         let bits = Bits(u64::from_le_bytes(bytes.try_into().unwrap()));
         step(&mut checked, bits);
@@ -49,9 +52,17 @@ pub fn run(seed: u64, bytes: &[u8]) -> Stats {
     }
     assert_eq!(checked.device.map.next_deadline(), None);
     let stats = checked.device.map.stats();
+    use FreeReason::*;
+    let events = checked.device.host.events.take().unwrap();
+    let frees = [Disconnected, Rejected, TimedOut, Evicted, Reset].map(|reason| {
+        events
+            .iter()
+            .filter(|it| it.0 == Event::Freed(reason))
+            .count() as u64
+    });
     drop(checked);
     assert_eq!(BYTES.get(), bytes_before);
-    stats
+    (stats, frees)
 }
 
 fn step(checked: &mut Checked, mut bits: Bits) {
@@ -82,26 +93,21 @@ fn step(checked: &mut Checked, mut bits: Bits) {
         241 => checked.reset(function, true),
         242 => {
             // Entries that await the sweep count against a small quota.
-            checked.both(|device| device.map.set_quota(function, Some(1000)));
+            checked.device.map.set_quota(function, Some(1000));
             checked.reset(function, false);
         }
         243..=246 => {
             checked.wait(0);
             let quota = bits.pick([None, Some(1), Some(3), Some(5)]);
-            checked.both(|device| device.map.set_quota(function, quota));
+            checked.device.map.set_quota(function, quota);
         }
         247 => {
             let seconds = bits.pick([30, 30, 1, 1200]);
-            checked.both(|device| device.host.min_hold_secs = seconds);
+            checked.device.host.min_hold_secs = seconds;
         }
         248..=250 => FAIL_AFTER.set(Some(bits.take(2) as usize)),
-        251 => checked.both(|device| {
-            while let Err(shortage) =
-                (device.map).inherit_request(&device.host, function, peer_cm_id)
-            {
-                device.meet(shortage);
-            }
-        }),
+        251 if sl_cm_id == 1 => checked.upgrade(),
+        251 => while inherit_request(&mut checked.device.lock(), function, peer_cm_id).is_err() {},
         _ => {
             let legacy = bits.pick([Legacy::Established, Legacy::Handshake, Legacy::Closing]);
             let pv_cm_id = bits.pick([0, 1 << 31]) | bits.take(5) as u32;
@@ -126,6 +132,7 @@ fn mad(bits: &mut Bits) -> Mad {
         (Field::LocalTimeout, [20, 20, 0, 31]),
         (Field::AckTimeout, [19, 19, 0, 31]),
         (Field::Retries, [15, 15, 4, 0]),
+        (Field::Qpn, [1, 1, 1, 2]),
     ] {
         mad = mad.with_any(field, bits.pick(choices));
     }

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The store, compiled alone and held against a plain map.
+
+#[path = "../../../../src/protocol/store/mod.rs"]
+mod store;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::rc::Rc;
+use store::{
+    Handle, HashKey, Key, Memory, Shortage, Table, Tick, Value as _, FIRST, SECOND, SLOTS,
+};
+
+const QUEUES: usize = 4;
+
+thread_local!(static BLOCKS: Rc<()> = Rc::default());
+
+/// Counts its blocks.
+struct Heap;
+struct Block<T>(Box<T>, #[expect(dead_code)] Rc<()>);
+
+impl<T> std::ops::Deref for Block<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T> std::ops::DerefMut for Block<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl Memory for Heap {
+    type Block<T, const N: usize> = Block<[T; N]>;
+    type Slice<T> = Vec<T>;
+
+    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Block<[T; N]>> {
+        Some(Block(
+            Box::new(std::array::from_fn(element)),
+            BLOCKS.with(Rc::clone),
+        ))
+    }
+
+    fn slice<T: Default>(len: usize) -> Option<Vec<T>> {
+        Some((0..len).map(|_| T::default()).collect())
+    }
+}
+
+fn blocks() -> usize {
+    BLOCKS.with(Rc::strong_count)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Value {
+    name: u32,
+    alias: u32,
+    due: Tick,
+}
+
+impl store::Value for Value {
+    const BLANK: Self = Self {
+        name: 0,
+        alias: 0,
+        due: Tick::NEVER,
+    };
+
+    fn key(&self, by: bool) -> Option<Key> {
+        match by {
+            FIRST => Some(Key(self.name, 0, 0, 0)),
+            SECOND => (self.alias % 7 != 0).then_some(Key(0, 0, 0, self.alias)),
+        }
+    }
+
+    fn due(&self) -> Tick {
+        self.due
+    }
+}
+
+type Values = Table<Value, Heap, QUEUES>;
+
+fn table(random: &mut fastrand::Rng) -> Values {
+    Table::new(HashKey([(); 5].map(|()| random.u64(..)))).unwrap()
+}
+
+fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
+    let value = Value {
+        name,
+        alias: !name,
+        due,
+    };
+    loop {
+        let count = table.count();
+        let shortage: Shortage = match table.insert(value, queue) {
+            Ok(handle) => return handle,
+            Err(shortage) => shortage,
+        };
+        assert_eq!((table.count(), find::<FIRST>(table, &value)), (count, None));
+        table.supply(Values::allocate(shortage).unwrap());
+    }
+}
+
+fn remove(table: &mut Values, handle: Handle) {
+    assert!(!table.remove_if(handle, |_| false) && table.remove_if(handle, |_| true));
+}
+
+fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
+    table.find::<BY>(value.key(BY)?)
+}
+
+/// Removes all that is due, and returns the names.
+fn expire(table: &mut Values, now: u32) -> Vec<u32> {
+    let mut names = Vec::new();
+    while let Some(due) = table.take_due(Tick(now)) {
+        for handle in due {
+            names.push(table.get(handle).unwrap().name);
+            remove(table, handle);
+        }
+    }
+    names.sort();
+    names
+}
+
+#[test]
+fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut table = table(&mut random);
+    let mut model = BTreeMap::<u32, (Handle, Value)>::new();
+    let mut queues = [(); QUEUES].map(|()| VecDeque::new());
+    let mut now = 0;
+
+    for step in 0..100_000u32 {
+        let queue = random.usize(1..QUEUES);
+        let due = [Tick::NEVER, Tick(now + random.u32(1..1200))][random.usize(..2)];
+        let is_growing = step % 50_000 < 15_000;
+        let picked = model.range_mut(random.u32(..=step)..).next().map(|it| it.1);
+        match (random.u8(..8), picked) {
+            (..=3, _) if is_growing => {
+                let handle = insert(&mut table, step, queue, due);
+                model.insert(step, (handle, *table.get(handle).unwrap()));
+                queues[queue].push_back(step);
+            }
+            (..=1, _) => {
+                queues[queue].retain(|name| model.contains_key(name));
+                let oldest = queues[queue]
+                    .pop_front()
+                    .map(|name| model.remove(&name).unwrap().0);
+                assert_eq!(table.oldest(queue), oldest);
+                oldest
+                    .into_iter()
+                    .for_each(|handle| remove(&mut table, handle));
+            }
+            (4, Some((handle, value))) => {
+                value.due = due;
+                table.update(*handle, |it| {
+                    it.due = due;
+                    None
+                });
+            }
+            (5, Some((handle, value))) => {
+                queues
+                    .iter_mut()
+                    .for_each(|it| it.retain(|&name| name != value.name));
+                queues[queue].push_back(value.name);
+                table.update(*handle, |_| Some(queue));
+            }
+            (6, Some((handle, value))) => {
+                let old = *value;
+                value.alias = step;
+                table.rekey(*handle, |it| it.alias = step);
+                assert_eq!(find::<SECOND>(&table, &old), None);
+            }
+            (_, Some((handle, value))) => {
+                let found = Some((*handle, &*value));
+                assert_eq!(find::<FIRST>(&table, value), found);
+                assert_eq!(find::<SECOND>(&table, value), value.key(SECOND).and(found));
+                assert_eq!(table.get_mut(*handle), Some(value));
+            }
+            _ => {}
+        }
+        if step % 100 == 0 {
+            let soonest = model.values().map(|it| it.1.due).min();
+            assert!(table.earliest() <= soonest.unwrap_or(Tick::NEVER));
+            now += [1, 1, 1, 700][random.usize(..4) * usize::from(!is_growing)];
+            let due = model.values().filter(|it| it.1.due <= Tick(now));
+            let due: Vec<u32> = due.map(|it| it.1.name).collect();
+            assert_eq!(expire(&mut table, now), due);
+            due.iter().for_each(|name| _ = model.remove(name));
+            let listed = (0..).map_while(|page| table.page(page)).flatten().count();
+            assert_eq!((listed, table.count()), (model.len(), model.len()));
+        }
+    }
+}
+
+#[test]
+fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
+    let mut table = table(&mut fastrand::Rng::with_seed(0));
+    let handles = [
+        (1, Tick::NEVER),
+        (2, Tick::NEVER),
+        (1, Tick(50)),
+        (3, Tick(5)),
+    ];
+    let handles = [0, 1, 2, 3].map(|n| insert(&mut table, n as u32, handles[n].0, handles[n].1));
+    table.condemn(1);
+    assert_eq!((table.earliest(), table.oldest(1)), (Tick::PASSED, None));
+    assert_eq!(expire(&mut table, 5), [3]);
+    for expected in [0, 2] {
+        assert_eq!(
+            (table.earliest(), table.condemned()),
+            (Tick::PASSED, Some(handles[expected]))
+        );
+        remove(&mut table, handles[expected]);
+        assert_eq!(expire(&mut table, 5), []);
+    }
+    assert_eq!((table.condemned(), table.count()), (None, 1));
+    assert!(table.earliest() > Tick(5));
+}
+
+#[test]
+fn memory_goes_back_as_values_do() {
+    let mut random = fastrand::Rng::with_seed(0);
+    let mut table = table(&mut random);
+    let empty = blocks();
+    for name in 0..100_000 {
+        let due =
+            [1, 2, 3][usize::from(random.u8(..100) == 0 || name == 0) + usize::from(name == 0)];
+        insert(&mut table, name, 1, Tick(due));
+    }
+    let full = blocks() - empty;
+    assert!(full <= 100_000 / SLOTS + 100_000 / 512 + 2, "{full} blocks");
+    for (now, most) in [(1, full * 2 / 5), (2, 10), (3, 0)] {
+        expire(&mut table, now);
+        assert!(
+            blocks() - empty <= most,
+            "{} blocks at {now}",
+            blocks() - empty
+        );
+    }
+}
