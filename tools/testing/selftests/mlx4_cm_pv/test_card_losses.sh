@@ -32,18 +32,18 @@ prepare() {
 	attach
 	on vf1 modprobe ib_umad
 	on vf1 start_network 198.51.100.1 2
-	on vf2 start_network $ETHERNET_SERVER 2
+	on vf2 start_network "$ETHERNET_SERVER" 2
 	SERVER=$ETHERNET_SERVER run_rping
 	expect_module losses/{misaddressed,ring_full,tunnel_down,pkey,vlan,other}=0
 }
 
 # An address moves from vf2 to the PF, so vf1's DREQ names vf2's entry and the PF's GID.
 misaddressed() {
-	on vf2 serve accept cm-probe accept $ETHERNET_SERVER:7001
-	on vf1 start connect cm-probe connect $ETHERNET_SERVER:7001 0 --until /tmp/moved
+	on vf2 serve accept cm-probe accept "$ETHERNET_SERVER:7001"
+	on vf1 start connect cm-probe connect "$ETHERNET_SERVER:7001" 0 --until /tmp/moved
 	on vf2 await grep -q ^Established /tmp/accept
 	on vf2 ip address flush dev eth0 scope global
-	on pf start_network $ETHERNET_SERVER 2
+	on pf start_network "$ETHERNET_SERVER" 2
 	on pf 'await grep -qs ffff:c633:6402 /sys/class/infiniband/mlx4_0/ports/2/gids/*'
 	on vf1 touch /tmp/moved
 	wait_for 60 has_lost misaddressed
@@ -52,14 +52,14 @@ misaddressed() {
 	expect_eq "the DREQs that the PF's ib_cm got" "$(cm-probe list "$TUNNELS" | grep -c '^1 256 DREQ' || true)" 0
 	on vf2 stop accept
 	on pf ip address flush dev eth0 scope global
-	on vf2 start_network $ETHERNET_SERVER 2
+	on vf2 start_network "$ETHERNET_SERVER" 2
 }
 
 vlan() {
-	on vf1 ip neighbour replace $ETHERNET_SERVER dev eth0 lladdr 02:00:00:00:01:02
+	on vf1 ip neighbour replace "$ETHERNET_SERVER" dev eth0 lladdr 02:00:00:00:01:02
 	on pf ip link set eth0 vf 1 vlan 100
 	card_control fault drop REQ skip 1
-	on vf1 start connect cm-probe connect $ETHERNET_SERVER:7002 0
+	on vf1 start connect cm-probe connect "$ETHERNET_SERVER:7002" 0
 	expect_loss 2 vlan 1
 	on vf1 stop connect
 	card_control heal
@@ -81,7 +81,7 @@ has_guid() {
 tunnel_down() {
 	on pf "echo 1234 >$IOV/ports/1/admin_guids/3"
 	wait_for 60 has_guid 1234
-	on pf await grep -q :1234 $IOV/ports/1/gids/3
+	on pf await grep -q :1234 "$IOV/ports/1/gids/3"
 	on vf1 cm-probe flood 3 1 fe80::1234
 	expect_loss 3 tunnel_down 3
 }

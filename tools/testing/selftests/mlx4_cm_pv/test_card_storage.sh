@@ -17,7 +17,7 @@ start_targets() {
 	local port guest
 	for port in 1 2; do
 		for guest in 1 2; do
-			on vf$guest start_network "${NETWORKS[port]}.$guest" $port
+			on "vf$guest" start_network "${NETWORKS[port]}.$guest" "$port"
 		done
 	done
 	on vf2 serve_nvme "${NETWORKS[@]/%/.2}"
