@@ -2,6 +2,8 @@
 
 //! All connect, then all disconnect.
 
+use std::path::Path;
+
 use anyhow::{ensure, Result};
 use cm_bench::{connections, HANDSHAKE, TEARDOWN};
 
@@ -31,6 +33,11 @@ pub enum Variant {
 }
 
 pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
+    let is_traced = side.is_module() && variant == Variant::Traced;
+    if is_traced && !Path::new(TRACEPOINT).exists() {
+        eprintln!("  left out: this kernel, like 6.1, gives a livepatch no tracepoints");
+        return Ok(Vec::new());
+    }
     let mut all = connections(0..size);
     let mut traffic = Traffic::new(side, size)?;
     // The first reading allocates inodes, and the first wait lets the probe's own work end.
@@ -39,7 +46,6 @@ pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> 
     let idle = background(|| sleep(QUIET_SECONDS))?;
     let start = memory()?;
 
-    let is_traced = side.is_module() && variant == Variant::Traced;
     if is_traced {
         write(TRACEPOINT, "1")?;
     } else if side.is_module() && variant == Variant::Inherited {
