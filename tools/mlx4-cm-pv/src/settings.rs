@@ -111,7 +111,12 @@ fn text(host: &Host) -> Result<String> {
 fn mistake(host: &Host, text: &str, span: Option<Range<usize>>, cause: &str) -> Error {
     let before = span.map_or(0, |span| span.start);
     let line = 1 + text.bytes().take(before).filter(|&it| it == b'\n').count();
-    anyhow!("{}:{line}: {}", path(host).display(), printable(cause))
+    // Text pasted from a web page can look right and not be.
+    let is_lookalike = |it: &char| "\u{a0}\u{200b}‘’“”".contains(*it);
+    let lookalike = (text.lines().nth(line - 1)).and_then(|it| it.chars().find(is_lookalike));
+    let hint = lookalike.map(|it| format!("; retype the character {}", it.escape_unicode()));
+    let (cause, hint) = (printable(cause), hint.unwrap_or_default());
+    anyhow!("{}:{line}: {cause}{hint}", path(host).display())
 }
 
 impl Settings {
@@ -124,7 +129,7 @@ impl Settings {
         let document = Document::parse(text).map_err(|it| mistake(it.span(), it.message()))?;
         let version = document.get("version");
         if let Some(other) = version.filter(|it| it.as_integer() != Some(VERSION)) {
-            let cause = format!("this command reads only version = {VERSION}");
+            let cause = format!("this command reads only version = {VERSION}, with no quotes");
             return Err(mistake(other.span(), &cause));
         }
 

@@ -63,6 +63,7 @@ fn a_mistake_gets_its_line_and_cause_and_changes_nothing() {
         (b"quota = '20k'", "from 1 to 16777216"),
         (b"qouta = 5", "unknown field `qouta`"),
         (b"name = web", "quoted"),
+        ("quota =\u{a0}5".as_bytes(), "retype the character \\u{a0}"),
         (b"name = \"a\\u001b[2Jb\"", "control characters"),
         (b"name = '2'", "function's number"),
         (b"name = 'caf\xe9'", "save the file as UTF-8"),

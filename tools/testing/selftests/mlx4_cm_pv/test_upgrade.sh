@@ -2,7 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # 'mlx4-cm-pv upgrade' forgets nothing, even when it fails or is killed.
 #
-# suite: test
+# suite: long
+# timeout: 1800
 # guest: --clock skip
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/command_lib.sh
