@@ -114,8 +114,8 @@ expect_between() {
 # expect_failure PATTERN COMMAND...: the command fails, and its complaint matches
 # the extended regular expression. A missing or killed command does not count.
 expect_failure() {
-	local pattern='' complaint status=0
-	type -t "$1" >/dev/null || { pattern=$1 && shift; }
+	local pattern=$1 complaint status=0
+	shift
 	complaint=$(LC_ALL=C "$@" 2>&1 >/dev/null) || status=$?
 	[ "$status" != 0 ] || fail "succeeded, but should not: $*"
 	[ "$status" -lt 126 ] || fail "ended with status $status: $*: $complaint"
@@ -229,6 +229,11 @@ load_standin() {
 # Since 7.3 the C code frees a handshake that has not ended after 60 s.
 c_code_times_handshakes() {
 	modprobe mlx4_ib && grep -qa rtu_timeout /sys/kernel/btf/mlx4_ib
+}
+
+# Linux 6.1 makes no trace events for a livepatch, and says so when one is loaded.
+kernel_traces_livepatches() {
+	! dmesg | grep -q 'mlx4_cm_pv: module has bad taint'
 }
 
 wait_for_transition() {
