@@ -7,12 +7,12 @@ use super::{
     host::{FreeReason, Host},
     id_map::IdMap,
     rules::{End, Unanswered, Wait},
-    store::{Handle, Memory, SLOTS},
+    store::{Handle, Memory, Table, Tick, Value},
     time::{Instant, Span},
 };
 
-/// The chunks of each table that one call visits. It bounds how long the handlers wait.
-const BATCH: usize = 24;
+/// The values of each table that one call visits. It bounds how long the handlers wait.
+const BATCH: usize = 1024;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
@@ -23,33 +23,39 @@ impl<M: Memory> IdMap<M> {
     /// Frees one batch of what is due and, if that leaves time, of what resets have ended.
     pub fn expire(&mut self, host: &mut impl Host) {
         let now = host.now();
-        let (mut entries_left, mut records_left) = (BATCH * SLOTS, BATCH * SLOTS);
-        while entries_left != 0 {
-            let Some(due) = self.entries.take_due(now.tick()) else {
-                break;
+        self.visit_batch(
+            now.tick(),
+            |map| &mut map.entries,
+            #[inline(always)]
+            |map, handle| map.visit_entry(host, handle),
+        );
+        self.visit_batch(
+            now.tick(),
+            |map| &mut map.requests.table,
+            |map, handle| map.visit_request(handle, now),
+        );
+    }
+
+    fn visit_batch<T: Value, const QUEUES: usize>(
+        &mut self,
+        now: Tick,
+        table: impl Fn(&mut Self) -> &mut Table<T, M, QUEUES>,
+        mut visit: impl FnMut(&mut Self, Handle),
+    ) {
+        let mut left = BATCH;
+        while left != 0 {
+            let Some(due) = table(self)
+                .take_due(now)
+                .or_else(|| table(self).condemned().map(Into::into))
+            else {
+                return;
             };
-            // A chunk in which nothing is due costs about as much as one entry.
-            let visited = due.map(|handle| self.visit_entry(host, handle)).count();
-            entries_left = entries_left.saturating_sub(visited.max(1));
-        }
-        for _ in 0..entries_left {
-            let Some(handle) = self.entries.condemned() else {
-                break;
-            };
-            self.visit_entry(host, handle);
-        }
-        while records_left != 0 {
-            let Some(due) = self.requests.table.take_due(now.tick()) else {
-                break;
-            };
-            let visited = due.map(|handle| self.visit_request(handle, now)).count();
-            records_left = records_left.saturating_sub(visited.max(1));
-        }
-        for _ in 0..records_left {
-            let Some(handle) = self.requests.table.condemned() else {
-                break;
-            };
-            self.visit_request(handle, now);
+            // Looking at a chunk costs about as much as a value, even if nothing is due.
+            left = left.saturating_sub(1);
+            for handle in due {
+                left = left.saturating_sub(1);
+                visit(self, handle);
+            }
         }
     }
 

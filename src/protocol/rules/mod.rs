@@ -5,19 +5,21 @@
 //! Nothing here knows where connections are kept.
 
 mod connection;
+mod news;
 mod opening;
 mod resume;
+mod steps;
 mod timing;
 mod transitions;
 mod wait;
 
 pub use connection::{Class, Legacy, State};
+pub use news::Unanswered;
 pub use opening::{End, Opening, Peer, Service};
 pub use resume::Interim;
 pub use timing::LONGEST_HOLD_SECS;
-pub use transitions::Unanswered;
 
 pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request};
+pub(super) use news::{Ending, News};
 pub(super) use timing::{Moment, Timing, LONGEST_HOLD};
-pub(super) use transitions::{Ending, News};
 pub(super) use wait::Wait;

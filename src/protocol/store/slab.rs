@@ -51,6 +51,13 @@ pub(crate) struct Handles {
     slots: u64,
 }
 
+impl From<Handle> for Handles {
+    fn from(handle: Handle) -> Self {
+        let (shelf, slots) = (handle.shelf(), handle.bit());
+        Self { shelf, slots }
+    }
+}
+
 impl Iterator for Handles {
     type Item = Handle;
 

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the rules tell the map about a connection.
+
+use super::opening::End;
+
+/// What a step means to an operator.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum News {
+    None,
+    Resent,
+    Established,
+    Rejected {
+        by: End,
+        reason: u16,
+        resends: u8,
+    },
+    Overdue {
+        what: Unanswered,
+        by: End,
+        resends: u8,
+    },
+}
+
+/// The message to which no answer came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unanswered {
+    /// A REQ.
+    Req,
+    /// A REQ or a REP that was acknowledged, and no more.
+    Mra,
+    /// A REP.
+    Rep,
+    /// A DREQ.
+    Dreq,
+    /// A SIDR_REQ.
+    SidrReq,
+}
+
+/// Why a connection is over at its deadline.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Disconnected,
+    Rejected,
+    TimedOut,
+}
