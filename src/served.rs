@@ -46,7 +46,7 @@ impl Served {
 
     /// Brings the cleanup forward if the map has a deadline before the one that it is queued for.
     pub(crate) fn keep_cleanup_in_time(&mut self) {
-        let deadline = self.map.next_deadline().unwrap_or(Instant::NEVER);
+        let deadline = self.map.busy_from();
         if deadline < self.queued_for {
             self.queue_cleanup(deadline, 0);
         }

@@ -102,7 +102,7 @@ impl<M: Memory> IdMap<M> {
         let recorded = self.requests.record(&mut self.accounts, function, record);
         recorded
             .map(|()| self.deliver(function))
-            .map_err(Short::Requests)
+            .map_err(|_| Short::Requests)
     }
 
     /// Follows a message that names its entry.

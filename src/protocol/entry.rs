@@ -38,7 +38,8 @@ impl Entry {
             peer_cm_id: Some(connection.peer_cm_id).filter(|&id| id != 0),
             state: connection.state(),
             class: connection.class(),
-            deadline: Instant::of(connection.wait.deadline()),
+            deadline: Some(Instant::at(connection.wait.deadline()))
+                .filter(|&it| it != Instant::NEVER),
             opening: connection.opening,
             legacy: connection.legacy(),
         }

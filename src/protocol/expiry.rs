@@ -17,7 +17,12 @@ const BATCH: usize = 1024;
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
     pub fn next_deadline(&self) -> Option<Instant> {
-        Instant::of(self.entries.earliest().min(self.requests.table.earliest()))
+        Some(self.busy_from()).filter(|&it| it != Instant::NEVER)
+    }
+
+    /// The same, with [`Instant::NEVER`] for none, which is quicker to compare.
+    pub fn busy_from(&self) -> Instant {
+        Instant::at(self.entries.earliest().min(self.requests.table.earliest()))
     }
 
     /// Frees one batch of what is due and, if that leaves time, of what resets have ended.

@@ -15,6 +15,7 @@ use super::{
 };
 
 /// Adds one of the C code's entries, with its wire id, whatever the quota.
+#[inline(always)]
 pub fn inherit(
     lock: &mut impl Lock,
     function: Function,
@@ -22,38 +23,47 @@ pub fn inherit(
     pv_cm_id: u32,
     legacy: Legacy,
 ) -> Result<(), NoMemory> {
-    retry(lock, |map, host| {
-        let owner = map.accounts.of(function).owner;
-        // A race between its ports can leave the C code with two entries for one id.
-        if let Some((twin, _)) = map.by_sl_cm_id(owner, sl_cm_id) {
-            map.free(host, twin, FreeReason::Evicted);
-        }
-        map.wire_ids.note_in_use(pv_cm_id);
-        let connection = Connection::inherited(legacy, moment(host));
-        let entry = Entry {
-            owner,
-            sl_cm_id,
-            pv_cm_id,
-            connection,
-        };
-        map.insert(host, entry).map_err(Short::Entries)
-    })
+    retry(
+        lock,
+        #[inline(always)]
+        |map, host| {
+            let owner = map.accounts.of(function).owner;
+            // A race between its ports can leave the C code with two entries for one id.
+            if let Some((twin, _)) = map.by_sl_cm_id(owner, sl_cm_id) {
+                map.free(host, twin, FreeReason::Evicted);
+            }
+            map.wire_ids.note_in_use(pv_cm_id);
+            let connection = Connection::inherited(legacy, moment(host));
+            let entry = Entry {
+                owner,
+                sl_cm_id,
+                pv_cm_id,
+                connection,
+            };
+            map.insert(host, entry).map_err(|_| Short::Entries)
+        },
+    )
 }
 
 /// Adds one of the C code's records of an inbound REQ, within the usual cap.
+#[inline(always)]
 pub fn inherit_request(
     lock: &mut impl Lock,
     function: Function,
     peer_cm_id: u32,
 ) -> Result<(), NoMemory> {
-    retry(lock, |map, host| {
-        let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
-        let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
-        let recorded = map
-            .requests
-            .record(&mut map.accounts, Some(function), record);
-        recorded.map_err(Short::Requests)
-    })
+    retry(
+        lock,
+        #[inline(always)]
+        |map, host| {
+            let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
+            let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
+            let recorded = map
+                .requests
+                .record(&mut map.accounts, Some(function), record);
+            recorded.map_err(|_| Short::Requests)
+        },
+    )
 }
 
 impl<M: Memory> IdMap<M> {

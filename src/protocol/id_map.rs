@@ -11,7 +11,7 @@ use super::{
     host::{DropReason, Event, FreeReason, Host, Verdict},
     requests::{self, Filed, Requests},
     rules::{Class, Connection, News, State},
-    store::{Handle, HashKey, Memory, Shortage, Table, SLOTS},
+    store::{Full, Handle, HashKey, Memory, Table, SLOTS},
     wire_ids::WireIds,
 };
 
@@ -46,8 +46,6 @@ fn queue(function: Function, class: Class) -> usize {
     first_queue(function).wrapping_add(class as usize)
 }
 
-pub(super) type EntryTable<M> = Table<Entry, M, { Function::COUNT * CLASSES + 1 }>;
-
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
 pub struct Seed {
@@ -59,7 +57,7 @@ pub struct Seed {
 
 /// The mappings of one device, for both of its ports.
 pub struct IdMap<M: Memory> {
-    pub(super) entries: EntryTable<M>,
+    pub(super) entries: Table<Entry, M, { Function::COUNT * CLASSES + 1 }>,
     pub(super) requests: Requests<M>,
     pub(super) accounts: Accounts<M>,
     pub(super) wire_ids: WireIds,
@@ -203,7 +201,7 @@ impl<M: Memory> IdMap<M> {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, host: &mut impl Host, entry: Entry) -> Result<(), Shortage> {
+    pub(super) fn insert(&mut self, host: &mut impl Host, entry: Entry) -> Result<(), Full> {
         let (function, connection) = (entry.owner.function(), &entry.connection);
         let (state, class) = (connection.state(), connection.class());
         let handle = self.entries.insert(entry, queue(function, class))?;

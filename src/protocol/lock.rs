@@ -2,14 +2,13 @@
 
 //! How the map gets memory without allocating under its lock.
 //!
-//! A step that lacks room says what it lacks. The lock is dropped, that is allocated, and the step
-//! runs again from its start.
+//! A step that lacks room says in which table. The lock is dropped, what that table lacks is
+//! allocated, and the step runs again from its start.
 
 use super::{
     host::Host,
-    id_map::{EntryTable, IdMap},
-    requests::RequestTable,
-    store::{Memory, Shortage},
+    id_map::IdMap,
+    store::{Memory, Table, Value},
 };
 
 /// Access to a map and its host, which others may use between two calls.
@@ -42,8 +41,8 @@ pub struct NoMemory;
 
 /// The table that lacks room.
 pub(super) enum Short {
-    Entries(Shortage),
-    Requests(Shortage),
+    Entries,
+    Requests,
 }
 
 /// Runs `step` under the lock until it has the memory that it needs.
@@ -61,21 +60,21 @@ pub(super) fn retry<L: Lock, R>(
             .ok_or(NoMemory)?
         {
             Ok(result) => return Ok(result),
-            Err(short) => supply(lock, short).ok_or(NoMemory)?,
+            Err(Short::Entries) => supply(lock, |map| &mut map.entries).ok_or(NoMemory)?,
+            Err(Short::Requests) => supply(lock, |map| &mut map.requests.table).ok_or(NoMemory)?,
         }
     }
 }
 
 #[cold]
-fn supply<L: Lock>(lock: &mut L, short: Short) -> Option<()> {
-    match short {
-        Short::Entries(shortage) => {
-            let memory = EntryTable::allocate(shortage)?;
-            lock.with(|map, _| map.entries.supply(memory))
-        }
-        Short::Requests(shortage) => {
-            let memory = RequestTable::allocate(shortage)?;
-            lock.with(|map, _| map.requests.table.supply(memory))
-        }
-    }
+#[inline(never)]
+fn supply<L: Lock, T: Value, const QUEUES: usize>(
+    lock: &mut L,
+    table: fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
+) -> Option<()> {
+    let Some(shortage) = lock.with(|map, _| table(map).shortage())? else {
+        return Some(());
+    };
+    let memory = Table::<T, L::Memory, QUEUES>::allocate(shortage)?;
+    lock.with(|map, _| table(map).supply(memory))
 }

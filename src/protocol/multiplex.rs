@@ -146,7 +146,7 @@ impl<M: Memory> IdMap<M> {
             pv_cm_id,
             connection,
         };
-        self.insert(host, entry).map_err(Short::Entries)?;
+        self.insert(host, entry).map_err(|_| Short::Entries)?;
         self.wire_ids.advance(at.now);
         if let Some(record) = record {
             self.requests

@@ -12,7 +12,7 @@ use super::{
     function::{Function, Owner},
     mad::{Mad, Opaque, UNKNOWN},
     rules::{Request, Wait},
-    store::{Handle, HashKey, Key, Memory, Shortage, Table, Tick, Value, FIRST, SECOND},
+    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -126,10 +126,8 @@ pub(super) fn queue(function: Option<Function>) -> usize {
     position(function).wrapping_add(1)
 }
 
-pub(super) type RequestTable<M> = Table<Filed, M, { ACCOUNTS + 1 }>;
-
 pub(super) struct Requests<M: Memory> {
-    pub(super) table: RequestTable<M>,
+    pub(super) table: Table<Filed, M, { ACCOUNTS + 1 }>,
     /// How many records are not [`SOLE`].
     ranked: usize,
 }
@@ -183,7 +181,7 @@ impl<M: Memory> Requests<M> {
         accounts: &mut Accounts<M>,
         function: Option<Function>,
         record: Record,
-    ) -> Result<(), Shortage> {
+    ) -> Result<(), Full> {
         match self.ranked == 0 && self.sole(record.peer_cm_id).is_none() {
             true => self.insert(accounts, function, record, SOLE),
             false => self.record_among_others(accounts, function, record),
@@ -196,7 +194,7 @@ impl<M: Memory> Requests<M> {
         accounts: &mut Accounts<M>,
         function: Option<Function>,
         new: Record,
-    ) -> Result<(), Shortage> {
+    ) -> Result<(), Full> {
         let owner = accounts.of(function).owner;
         if let Some((handle, _)) = self.sent_by(new.request.guid, new.peer_cm_id) {
             if self.renew(accounts, handle, owner, &new) {
@@ -217,7 +215,7 @@ impl<M: Memory> Requests<M> {
         function: Option<Function>,
         record: Record,
         rank: u8,
-    ) -> Result<(), Shortage> {
+    ) -> Result<(), Full> {
         let account = accounts.of_mut(function);
         if self.has_room_for(account) {
             let owner = account.owner;

@@ -15,7 +15,7 @@ pub struct Instant(pub(super) u64);
 
 impl Instant {
     /// Later than any deadline.
-    pub const NEVER: Self = Self((Tick::NEVER.0 as u64) << TICK_SHIFT);
+    pub const NEVER: Self = Self::at(Tick::NEVER);
 
     /// The instant `nanos` after the clock's origin, which may be up to a century ago.
     pub const fn from_nanos(nanos: u64) -> Self {
@@ -27,9 +27,9 @@ impl Instant {
         self.0.saturating_sub(earlier.0)
     }
 
-    /// When a tick comes, if ever.
-    pub(super) fn of(tick: Tick) -> Option<Self> {
-        (tick != Tick::NEVER).then_some(Self(u64::from(tick.0) << TICK_SHIFT))
+    /// When a tick comes.
+    pub(super) const fn at(tick: Tick) -> Self {
+        Self((tick.0 as u64) << TICK_SHIFT)
     }
 
     /// A tick that is more than `span` away, by little more than one at most.

@@ -151,7 +151,7 @@ impl<M: Memory> IdMap<M> {
                     let recorded = self
                         .requests
                         .record(&mut self.accounts, saved.function, record);
-                    recorded.map_err(Short::Requests)?;
+                    recorded.map_err(|_| Short::Requests)?;
                 }
             }
             Item::Counter {

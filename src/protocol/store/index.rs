@@ -90,13 +90,17 @@ impl<M: Memory> Index<M> {
             .get_mut(hash as usize % BUCKETS)
     }
 
+    pub(super) fn is_full(&self, len: usize) -> bool {
+        len >= self.buckets
+    }
+
     /// What it lacks to hold more than `len` values.
-    #[inline(always)]
     pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
-        (len >= self.buckets).then(|| match self.pages.get(self.buckets / BUCKETS) {
-            Some(_) => Shortage::Page,
-            None => Shortage::Pages(doubled(self.pages.len())),
-        })
+        self.is_full(len)
+            .then(|| match self.pages.get(self.buckets / BUCKETS) {
+                Some(_) => Shortage::Page,
+                None => Shortage::Pages(doubled(self.pages.len())),
+            })
     }
 
     pub(super) fn add_directory(&mut self, pages: M::Slice<Option<Page<M>>>) {

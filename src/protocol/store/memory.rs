@@ -19,6 +19,10 @@ pub trait Memory {
     fn slice<T: Default>(len: usize) -> Option<Self::Slice<T>>;
 }
 
+/// A table has no room for another value until its [`Shortage`] is met.
+#[derive(Debug)]
+pub(crate) struct Full;
+
 /// What a table lacks for one more value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shortage {

@@ -13,8 +13,8 @@ mod table;
 mod wheel;
 
 pub(super) use index::{HashKey, Key};
+pub(super) use memory::Full;
 pub use memory::Memory;
-pub(super) use memory::Shortage;
 pub(super) use slab::{Handle, SLOTS};
 pub(super) use table::{Table, Value, FIRST, SECOND};
 pub(super) use wheel::Tick;

@@ -227,17 +227,15 @@ impl<S, M: Memory> Slab<S, M> {
 
     /// Marks a vacant slot as taken.
     #[inline(always)]
-    pub(super) fn take(&mut self) -> Result<Handle, Shortage> {
-        let shelf = self.by_room().first(OPEN).unwrap_or(u32::MAX);
-        let Some(Shelf { vacant, .. }) = self.shelves.get_mut(shelf as usize) else {
-            return Err(self.shortage());
-        };
+    pub(super) fn take(&mut self) -> Option<Handle> {
+        let shelf = self.by_room().first(OPEN)?;
+        let vacant = &mut self.shelves.get_mut(shelf as usize)?.vacant;
         let handle = Handle((shelf << SLOT_BITS) | vacant.trailing_zeros());
         *vacant &= vacant.wrapping_sub(1);
         if *vacant == 0 {
             self.file(handle.shelf());
         }
-        Ok(handle)
+        Some(handle)
     }
 
     /// Marks a slot as vacant.
@@ -269,11 +267,12 @@ impl<S, M: Memory> Slab<S, M> {
         }
     }
 
-    #[cold]
-    fn shortage(&mut self) -> Shortage {
-        match self.bare_shelf() {
-            Some(_) => Shortage::Chunk,
-            None => Shortage::Chunks(doubled(self.shelves.len())),
+    /// What it lacks to take another slot.
+    pub(super) fn shortage(&mut self) -> Option<Shortage> {
+        match (self.by_room().first(OPEN), self.bare_shelf()) {
+            (Some(_), _) => None,
+            (None, Some(_)) => Some(Shortage::Chunk),
+            (None, None) => Some(Shortage::Chunks(doubled(self.shelves.len()))),
         }
     }
 

@@ -6,7 +6,7 @@ use core::mem::replace;
 
 use super::{
     index::{Chains, HashKey, Index, Key, Page, END},
-    memory::{Memory, Shortage},
+    memory::{Full, Memory, Shortage},
     rings::{head, Links, Nodes, Rings},
     slab::{Handle, Handles, Shelf, Slab, SLOTS},
     wheel::Tick,
@@ -129,11 +129,11 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     /// Adds a value at the end of a queue. On an error nothing has changed.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, value: T, queue: usize) -> Result<Handle, Shortage> {
-        if let Some(shortage) = self.index.shortage(self.len) {
-            return Err(shortage);
+    pub(crate) fn insert(&mut self, value: T, queue: usize) -> Result<Handle, Full> {
+        if self.index.is_full(self.len) {
+            return Err(Full);
         }
-        let handle = self.slab.take()?;
+        let handle = self.slab.take().ok_or(Full)?;
         let next = self.chain(handle, [value.key(FIRST), value.key(SECOND)]);
         let mut links = Links::alone(handle.0);
         let started = links.start(handle.0, &mut *self.queues, queue);
@@ -287,6 +287,13 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         due
     }
 
+    /// What it lacks for one more value.
+    pub(crate) fn shortage(&mut self) -> Option<Shortage> {
+        self.index
+            .shortage(self.len)
+            .or_else(|| self.slab.shortage())
+    }
+
     /// Allocates what a table lacks, with no access to it.
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
         Some(Supply(match shortage {
@@ -306,7 +313,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         match supply.0 {
             Part::Chunk(chunk) => self.slab.add_chunk(chunk),
             Part::Chunks(shelves) => self.slab.add_shelves(shelves),
-            Part::Page(page) if self.index.shortage(self.len).is_some() => self.grow_index(page),
+            Part::Page(page) if self.index.is_full(self.len) => self.grow_index(page),
             Part::Page(_) => {}
             Part::Pages(pages) => self.index.add_directory(pages),
         }

@@ -7,9 +7,7 @@ mod store;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use store::{
-    Handle, HashKey, Key, Memory, Shortage, Table, Tick, Value as _, FIRST, SECOND, SLOTS,
-};
+use store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value as _, FIRST, SECOND, SLOTS};
 
 const QUEUES: usize = 4;
 
@@ -93,12 +91,13 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     };
     loop {
         let count = table.count();
-        let shortage: Shortage = match table.insert(value, queue) {
+        let shortage = table.shortage();
+        match table.insert(value, queue) {
             Ok(handle) => return handle,
-            Err(shortage) => shortage,
-        };
+            Err(Full) => {}
+        }
         assert_eq!((table.count(), find::<FIRST>(table, &value)), (count, None));
-        table.supply(Values::allocate(shortage).unwrap());
+        table.supply(Values::allocate(shortage.unwrap()).unwrap());
     }
 }
 
