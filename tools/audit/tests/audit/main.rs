@@ -4,4 +4,5 @@
 
 mod fairness;
 mod faults;
+mod recorded;
 mod trace;

@@ -1,0 +1,115 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# 'mlx4-cm-pv audit' on the stand-in device: what it judges, and what it leaves
+# behind in tracefs. The card's tests give it real clients.
+#
+# suite: test
+# guest: --clock skip
+
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
+. "$(dirname "$0")/traffic.sh"
+
+TRACING=/sys/kernel/tracing
+stage mlx4-cm-pv scenario
+
+start_audit() {
+	: >audit.log
+	mlx4-cm-pv audit --duration 86400 "$@" >audit.out 2>audit.log &
+	audit=$!
+	wait_for 600 grep -q . audit.log
+	grep -q ^Watching audit.log || fail "$(<audit.log)"
+}
+
+# end_audit [SIGNAL]
+end_audit() {
+	kill -s "${1:-INT}" "$audit"
+	wait "$audit"
+	cat audit.out
+}
+
+expect_nothing_left() {
+	expect_eq "the instances" "$(ls "$TRACING/instances")" ''
+	expect_eq "the probes" "$(<"$TRACING/kprobe_events")" "${1:-}"
+}
+
+expect_verdict() {
+	[[ $(tail -n 1 audit.out) == "$1"* ]] || fail "the last line does not begin '$1'"
+}
+
+old_connections_are_not_blamed() {
+	standin create 0
+	connect 1 10
+	start_audit
+	connect 1 11
+	disconnect 1 11
+	disconnect 1 10
+	send "$EINVAL" out dreq vf=1 local=12 remote=7
+	end_audit
+	grep -q '^Saw 8 CM messages' audit.out
+	grep -q '^Not judged: 1 message' audit.out
+	expect_verdict "The module would not have helped"
+	expect_nothing_left
+}
+
+faults_are_found() {
+	standin create 0
+	start_audit
+	connect 1 10
+	send 0 in dreq local=8 remote="$pv"
+	sleep 35
+	send "$EINVAL" out dreq vf=1 local=10 remote=7
+	end_audit TERM
+	grep -A 1 'function 1: ' audit.out | grep -q 'dropped an outbound DREQ'
+	expect_verdict "The module would help: it avoids the 1 fault"
+}
+
+lost_events_are_reported() {
+	standin create 0
+	start_audit --buffer 8
+	kill -STOP "$audit"
+	cm-traffic open many count=50
+	kill -CONT "$audit"
+	end_audit HUP
+	grep -E '^Lost [0-9]+ trace events' audit.out
+	expect_verdict "The module would not have helped"
+}
+
+others_are_left_alone() {
+	local probe='p:other/probe mlx4_ib:mlx4_ib_demux_cm_handler'
+	echo "$probe" >>"$TRACING/kprobe_events"
+	put "$TRACING/options/latency-format" 1
+	standin create 0
+	start_audit
+	expect_failure 'another audit is running' mlx4-cm-pv audit --duration 1
+	kill -KILL "$audit"
+	wait "$audit" || true
+	grep -q mlx4_cm_pv_audit "$TRACING/kprobe_events"
+	expect_failure 'cannot write /nonexistent/a.pcap' mlx4-cm-pv audit --pcap /nonexistent/a.pcap
+	expect_nothing_left "$probe"
+
+	start_audit
+	connect 1 10
+	end_audit
+	grep -q '^Saw 3 CM messages' audit.out
+	mlx4-cm-pv audit --duration 1 >audit.out
+	expect_verdict "Cannot say"
+	expect_nothing_left "$probe"
+	put "$TRACING/options/latency-format" 0
+	: >"$TRACING/kprobe_events"
+}
+
+captures_with_the_module_loaded() {
+	attach
+	start_audit --pcap saved.pcap
+	connect 1 10
+	disconnect 1 10
+	connect 2 10
+	end_audit
+	grep -q '^Saw 8 CM messages' audit.out
+	expect_verdict "The module is loaded"
+	scenario replay saved.pcap | tee replay.out
+	expect_eq "the ends replayed" "$(grep -c '^ok ' replay.out)" 3
+}
+
+run_cases old_connections_are_not_blamed faults_are_found lost_events_are_reported \
+	others_are_left_alone captures_with_the_module_loaded
