@@ -19,8 +19,8 @@ SAVED=/project/build/logs/$CARD_NAME-audit.pcap
 # The guest has no systemd, so a loop runs the service's own command.
 start_monitoring() {
 	local variable command config
-	variable=$(sed -n 's/^Environment=//p' $MONITORING/mlx4-cm-pv-metrics.service)
-	command=$(sed -n 's|^ExecStart=/usr/bin/||p' $MONITORING/mlx4-cm-pv-metrics.service)
+	variable=$(sed -n 's/^Environment=//p' "$MONITORING/mlx4-cm-pv-metrics.service")
+	command=$(sed -n 's|^ExecStart=/usr/bin/||p' "$MONITORING/mlx4-cm-pv-metrics.service")
 	config="{global: {scrape_interval: 15s, evaluation_interval: 15s}, rule_files: [$MONITORING/alerts.yml],
 		scrape_configs: [{job_name: node, static_configs: [{targets: ['127.0.0.1:9100']}]}]}"
 	on pf "echo ${config@Q} | tr -d '\t' >/tmp/prometheus.yml"
@@ -29,7 +29,8 @@ start_monitoring() {
 		--collector.disable-defaults --collector.textfile
 	on pf start prometheus prometheus --web.listen-address=127.0.0.1:9090 \
 		--config.file=/tmp/prometheus.yml --storage.tsdb.path=/tmp/tsdb
-	wait_for 600 has_data 'mlx4_cm_pv_attached_devices == 1'
+	(await_data 600 'mlx4_cm_pv_attached_devices == 1') ||
+		fail "$(on pf tail /tmp/timer /tmp/exporter /tmp/prometheus)"
 	has_data "node_textfile_mtime_seconds{file=\"$TEXTFILES/mlx4_cm_pv.prom\"}"
 	has_data 'node_textfile_scrape_error == 0'
 }
@@ -38,8 +39,17 @@ start_monitoring() {
 has_data() {
 	local query
 	query=$(jq -rn --arg query "$1" '$query | @uri')
-	on pf "busybox wget -qO- 'http://127.0.0.1:9090/api/v1/query?query=$query' 2>/dev/null || sleep 5" |
+	on pf "busybox wget -qO- 'http://127.0.0.1:9090/api/v1/query?query=$query' 2>/dev/null" |
 		jq -ne 'any(inputs.data.result[]; .value[1] != "NaN")' >/dev/null
+}
+
+# await_data SECONDS QUERY: asks seldom, since each query is dear under emulation.
+await_data() {
+	local deadline=$((SECONDS + $1))
+	until has_data "$2"; do
+		[ "$SECONDS" -lt "$deadline" ] || fail "no data after $1 s for $2"
+		sleep 5
+	done
 }
 
 # Each failure has a port of its own, so that their waits can overlap.
@@ -72,7 +82,7 @@ stage_failures() {
 explained() {
 	jq -r --arg who "$1 $2 $3" '.[] | select("\(.function) \(.peer) \(.service)" == $who) | .description' \
 		"$card/failures" | grep "$4" || fail "function $1 has no row for $2 port $3 that says '$4'"
-	wait_for 90 has_data "ALERTS{alertstate=\"firing\",alertname=\"Mlx4CmPv$5\",function=\"$1\",$6}"
+	await_data 90 "ALERTS{alertstate=\"firing\",alertname=\"Mlx4CmPv$5\",function=\"$1\",$6}"
 }
 
 no_listener() {
@@ -93,7 +103,7 @@ stalled_server() {
 dashboard_has_data() {
 	local query queries
 	mapfile -t queries < <(jq -r '.panels[].targets[].expr,
-		(.templating.list[].query | capture("label_values\\((?<metric>\\w+),").metric)' $MONITORING/dashboard.json)
+		(.templating.list[].query | capture("label_values\\((?<metric>\\w+),").metric)' "$MONITORING/dashboard.json")
 	expect_between "the number of queries" ${#queries[@]} 10 100
 	for query in "${queries[@]}"; do
 		has_data "${query//\$instance/.*}" || fail "no data for $query"
@@ -109,7 +119,7 @@ capture_replays() {
 begin 14
 require "the network comes up" card_start_network
 require "the module attaches" attach
-require "Prometheus scrapes the metrics from node_exporter" start_monitoring
+check "Prometheus scrapes the metrics from node_exporter" start_monitoring
 require "the failures are staged" stage_failures
 check "no listener" no_listener
 check "a lost REQ" explained 2 "$CLIENT" 7002 "no answer from the peer to a REQ" HandshakesUnanswered 'stage="req"'
