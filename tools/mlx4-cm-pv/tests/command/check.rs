@@ -35,7 +35,8 @@ fn a_suitable_host_passes_before_and_after_loading() {
 
 #[test]
 fn each_obstacle_is_named_and_nothing_is_loaded() {
-    let obstacles: [(fn(&Mock), &str); 14] = [
+    type Spoil = fn(&Mock);
+    let obstacles: [(Spoil, &str); 14] = [
         (|it| it.remove("sys/kernel/livepatch"), "CONFIG_LIVEPATCH"),
         (|it| it.put("proc/sys/kernel/ftrace_enabled", "0"), "ftrace"),
         (

@@ -124,7 +124,8 @@ fn counters_are_withheld_until_they_have_been_restored() {
 
 #[test]
 fn damaged_saved_state_is_refused_whole() {
-    let damages: [(&str, fn(&mut Vec<u8>), &str); 5] = [
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(&str, Damage, &str); 5] = [
         ("0.records", |it| it[999 * SIZE + 5] ^= 1, "record 1000 of"),
         (
             "0.records",
