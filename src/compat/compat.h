@@ -13,7 +13,7 @@
 #include <probes.h>
 
 #ifndef kzalloc_obj
-#define kzalloc_obj(object) ((typeof(object) *)kzalloc(sizeof(object), GFP_KERNEL))
+#define kzalloc_obj(object) kzalloc(sizeof(object), GFP_KERNEL)
 #endif
 
 #ifndef HAVE_DEFAULT_WORKQUEUE
@@ -26,7 +26,7 @@
 #endif
 
 #ifndef HAVE_CONST_KOBJ_TYPE
-#define kobject_init(kobj, type) kobject_init(kobj, (struct kobj_type *)(type))
+#define kobject_init(kobj, type) kobject_init(kobj, (void *)(type))
 #endif
 
 /* The callbacks differ only in a const. */

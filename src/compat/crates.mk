@@ -47,7 +47,7 @@ endif
 # IBT forbids jump tables, and an older objtool cannot follow rustc's.
 compat-flags += $(call rustc-knows,jump-tables,-Cjump-tables=n,-Zno-jump-tables)
 
-stand-in-rustc = RUSTC_BOOTSTRAP=1 $(if $(filter 1,$(KBUILD_CLIPPY)),$(CLIPPY_DRIVER),$(RUSTC)) --edition=2021 \
+stand-in-rustc = RUSTC_BOOTSTRAP=1 $(if $(filter 1,$(KBUILD_CLIPPY)),clippy-driver,$(RUSTC)) --edition=2021 \
 	-Dunsafe_op_in_unsafe_fn -Wclippy::undocumented_unsafe_blocks $(KRUSTFLAGS)
 # Bitcode alone, since little of a library is left to generate code for.
 library-flags = $(compat-flags) --crate-type rlib -Clinker-plugin-lto -o $@

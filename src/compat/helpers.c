@@ -1,40 +1,40 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * For the stand-in kernel crate: what is a macro or an inline function in some
- * kernel or configuration. kernel/bindings.rs declares these.
- */
+/* For the stand-in kernel crate: what is a macro or an inline function in some kernel. */
 
 #include <linux/mm.h>
-#include <linux/mutex.h>
 #include <linux/printk.h>
 
-/* Only Rust calls them, so no header has their prototypes. */
-#define HELPER(declaration) declaration; declaration
+#include "helpers.h"
 
-HELPER(void *cm_pv_compat_alloc(size_t size, gfp_t flags, bool may_vmalloc))
+#undef pr_fmt
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+void *cm_pv_compat_alloc(size_t size, gfp_t flags, bool may_vmalloc)
 {
 	return may_vmalloc ? kvmalloc(size, flags) : kmalloc(size, flags);
 }
 
-HELPER(void cm_pv_compat_mutex_init(struct mutex *lock, const char *name,
-				    struct lock_class_key *key))
+void cm_pv_compat_mutex_init(struct mutex *lock, const char *name, struct lock_class_key *key)
 {
 	__mutex_init(lock, name, key);
 }
 
-HELPER(void cm_pv_compat_mutex_lock(struct mutex *lock))
+void cm_pv_compat_mutex_lock(struct mutex *lock)
 {
 	mutex_lock(lock);
 }
 
-HELPER(void cm_pv_compat_print(int level, const char *text, int length))
+void cm_pv_compat_print(int level, const char *text, int length)
 {
-	printk(KERN_SOH "%d" KBUILD_MODNAME ": %.*s", level, length, text);
+	if (level == LOGLEVEL_INFO)
+		pr_info("%.*s", length, text);
+	else if (level == LOGLEVEL_WARNING)
+		pr_warn("%.*s", length, text);
+	else if (level == LOGLEVEL_ERR)
+		pr_err("%.*s", length, text);
+	else
+		pr_emerg("%.*s", length, text);
 }
-
-/* module! defines these two. */
-int cm_pv_compat_init(void);
-void cm_pv_compat_exit(void);
 
 static int __init compat_init(void)
 {

@@ -35,5 +35,5 @@ void (*probe)(struct kobject *kobj, const struct kobj_type *type) = kobject_init
 #ifdef PROBE_CONST_BIN_ATTRIBUTE
 ssize_t read(struct file *file, struct kobject *kobj, const struct bin_attribute *attribute,
 	     char *bytes, loff_t offset, size_t room);
-struct bin_attribute probe = { .read = read };
+const struct bin_attribute probe = { .read = read };
 #endif

@@ -68,7 +68,7 @@ a_vendors_rdma_core_is_refused() {
 a_driver_under_updates_is_the_one_described() {
 	install_update mlx4_ib
 	scripts/module/check "$KDIR"
-	[[ $(scripts/module/describe "$KDIR" $LAYOUT --file) == */updates/mlx4_ib.ko* ]]
+	[[ $(scripts/module/describe "$KDIR" "$LAYOUT" --file) == */updates/mlx4_ib.ko* ]]
 }
 
 a_driver_is_refused_for_what_it_lacks() {
@@ -79,8 +79,8 @@ a_driver_is_refused_for_what_it_lacks() {
 
 	xz -dc "$DRIVER" >"$work/bare.ko"
 	objcopy -R .BTF "$work/bare.ko"
-	expect_refusal 77 'neither BTF nor DWARF' env MLX4_IB_KO="$work/bare.ko" scripts/module/describe "$KDIR" $LAYOUT
-	expect_refusal 1 'is not a build of mlx4_ib' env MLX4_IB_KO="$MODULE" scripts/module/describe "$KDIR" $LAYOUT
+	expect_refusal 77 'neither BTF nor DWARF' env MLX4_IB_KO="$work/bare.ko" scripts/module/describe "$KDIR" "$LAYOUT"
+	expect_refusal 1 'is not a build of mlx4_ib' env MLX4_IB_KO="$MODULE" scripts/module/describe "$KDIR" "$LAYOUT"
 }
 
 an_unfit_compiler_is_named() {

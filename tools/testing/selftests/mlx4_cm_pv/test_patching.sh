@@ -48,7 +48,7 @@ a_source_folder_is_compared() {
 the_module_takes_over_from_a_given_module() {
 	local scenario=established-before-attach
 	xz -c "build/$KERNEL-patched/mlx4_ib.ko" >"$work/mlx4_ib.ko.xz"
-	awk -v name=$scenario '$1 == "scenario" { wanted = $2 == name } wanted' \
+	awk -v name="$scenario" '$1 == "scenario" { wanted = $2 == name } wanted' \
 		tools/testing/scenarios/handover.cm >"$work/attach.cm"
 	make scenario MLX4_IB="$work/mlx4_ib.ko.xz" FILE="$work/attach.cm" | tee "$work/said"
 	grep -qx "ok 1 $scenario" "$work/said"
@@ -65,6 +65,6 @@ ktap_print_header
 ktap_set_plan 3
 for name in a_source_folder_is_compared the_module_takes_over_from_a_given_module \
 	a_driver_that_cannot_be_described_never_runs; do
-	check $name $name
+	check "$name" "$name"
 done
 ktap_finished
