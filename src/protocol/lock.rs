@@ -70,7 +70,7 @@ pub(super) fn retry<L: Lock, R>(
 #[inline(never)]
 fn supply<L: Lock, T: Value, const QUEUES: usize>(
     lock: &mut L,
-    table: fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
+    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
 ) -> Option<()> {
     let Some(shortage) = lock.with(|map, _| table(map).shortage())? else {
         return Some(());
