@@ -94,7 +94,7 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
         let shortage = table.shortage();
         match table.insert(value, queue) {
             Ok(handle) => return handle,
-            Err(Full) => {}
+            Err(Full) => assert!(shortage.is_some()),
         }
         assert_eq!((table.count(), find::<FIRST>(table, &value)), (count, None));
         table.supply(Values::allocate(shortage.unwrap()).unwrap());
