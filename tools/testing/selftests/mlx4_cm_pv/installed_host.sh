@@ -51,7 +51,7 @@ serve_a_connection() {
 	kill -STOP "$client"
 
 	mlx4-cm-pv status | tee /tmp/status
-	grep -Eq '^  1 +- +1 +1 +65536  0$' /tmp/status
+	grep -Eq '^  1 +- +1 +1 +65536 +0 +0 +-$' /tmp/status
 	mlx4-cm-pv connections --function 1 | grep established
 	mlx4-cm-pv metrics |
 		grep -xF 'mlx4_cm_pv_function_entries{device="mlx4_0",function="1",state="established"} 1'
