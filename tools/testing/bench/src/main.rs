@@ -104,9 +104,10 @@ fn run(run: &Run) -> Result<()> {
         system::write(folder.join("kernel.rst"), &tables)?;
         system::write(folder.join("figures.tsv"), &report.to_saved())?;
     }
-    let missed = report.missed();
-    missed.iter().for_each(|label| println!("Missed: {label}"));
-    ensure!(missed.is_empty() || !run.strict, "a target was missed");
+    ensure!(
+        !run.strict || report.missed().is_empty(),
+        "a target was missed"
+    );
     Ok(())
 }
 

@@ -175,6 +175,13 @@ impl Report {
                 text.extend(self.range_of_lives());
             }
         }
+        let missed = self.missed();
+        if !missed.is_empty() {
+            text += &format!(
+                "**These miss their targets:**\n\n- {}\n\n",
+                missed.join("\n- ")
+            );
+        }
         text
     }
 }

@@ -59,6 +59,8 @@ const QUIET_SECONDS: u32 = 130;
 
 /// For any life but the plainest.
 const LIFE_TARGET: Target = Target::Percent(40.0);
+/// The size for which the targets of a sparse map and of attaching are set.
+const LARGE: u32 = 640_000;
 const MIB: f64 = 1024.0 * 1024.0;
 
 #[derive(Clone, Copy)]

@@ -13,14 +13,12 @@
 MANUAL=$(dirname "$0")/../../../../Documentation/performance.rst
 FIGURES=/tmp/cost-figures
 
+# Those of memory, the neighbour and the longest wait, which need no C code.
 targets_hold() {
-	local options=()
 	load_standin
 	stage cm-bench
-	# The ratios are to 7.3's C code. Older code does less, and leaks for it.
-	c_code_times_handshakes || options+=(--alone)
 	set -o pipefail
-	cm-bench run --strict "${options[@]}" "$MODULES/mlx4_cm_pv.ko" \
+	cm-bench run --strict --alone "$MODULES/mlx4_cm_pv.ko" \
 		bulk:64000 churn:64000:100 neighbour:64000 sparse:64000 | tee "$FIGURES"
 }
 

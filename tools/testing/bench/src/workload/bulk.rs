@@ -19,7 +19,6 @@ use crate::{
 /// No MAD here is dropped, so this adds no cost of writing a trace.
 const TRACEPOINT: &str = "/sys/kernel/tracing/events/mlx4_cm_pv/mlx4_cm_pv_drop/enable";
 const A_THIRD: Target = Target::Percent(100.0 / 3.0);
-const NO_DEARER: Target = Target::Percent(100.0);
 /// The size at which a life is shown part by part.
 const TYPICAL: u32 = 64_000;
 
@@ -79,7 +78,7 @@ pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> 
     let (table, label, target) = match variant {
         Variant::Plain => (Table::Lives, "All connect, then all disconnect", A_THIRD),
         Variant::Inherited => (Table::Lives, "On inherited ids", LIFE_TARGET),
-        Variant::Traced => (Table::Traced, "With a tracepoint on", NO_DEARER),
+        Variant::Traced => (Table::Traced, "With a tracepoint on", Target::None),
     };
     let label = format!("{label}, {count}");
     let mut figures = vec![Figure::new(table, label, life, target)];

@@ -12,6 +12,7 @@ use anyhow::Result;
 use cm_bench::{connections, Connection, HANDSHAKE, TEARDOWN};
 use mad::{Mad, Message};
 
+use super::LARGE;
 use crate::{
     report::{grouped, Figure, Table, Target},
     side::Side,
@@ -20,8 +21,6 @@ use crate::{
 
 /// Each figure includes up to one of these.
 const INTERVAL: Duration = Duration::from_millis(1);
-/// The size for which attaching has a target. Its pause grows in proportion.
-const STATED_SIZE: f64 = 640_000.0;
 
 /// Repeats `step` until `done`, and returns the longest round in millions of instructions.
 fn longest_round(done: &AtomicBool, mut step: impl FnMut() -> Result<()>) -> Result<f64> {
@@ -77,7 +76,8 @@ pub fn measure(side: &Side, size: u32) -> Result<Vec<Figure>> {
     let mut sample: Vec<_> = all.into_iter().step_by(101).collect();
     traffic.run(&mut sample, &TEARDOWN)?;
 
-    let pause = Target::AtMost(500.0 * (f64::from(size) / STATED_SIZE).max(1.0));
+    // The pause grows in proportion.
+    let pause = Target::AtMost(500.0 * f64::from(size.max(LARGE)) / f64::from(LARGE));
     let figures = [
         ("Attaching holds MADs", attaching.0, pause),
         ("Attaching keeps a CPU", attaching.1, Target::AtMost(50.0)),

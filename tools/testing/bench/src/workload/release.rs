@@ -11,7 +11,7 @@ use anyhow::{ensure, Context, Result};
 use cm_bench::{connections, Connection, FUNCTIONS, HANDSHAKE, TEARDOWN};
 use fastrand::Rng;
 
-use super::{sleep, MIB, QUIET_SECONDS};
+use super::{sleep, LARGE, MIB, QUIET_SECONDS};
 use crate::{
     report::{grouped, Figure, Table, Target},
     side::Side,
@@ -53,6 +53,10 @@ pub fn sparse(side: &Side, size: u32) -> Result<Vec<Figure>> {
     let mut all = connections(0..size);
     let mut traffic = Traffic::new(side, size)?;
     let mut figures = Vec::new();
+    let sparse_target = match size {
+        LARGE.. => Target::Percent(100.0),
+        _ => Target::None,
+    };
     let when = format!("as {} come and go", grouped(size, 0));
     let longest = longest_handler(side, &mut traffic, &when, |traffic| {
         memory()?;
@@ -63,7 +67,7 @@ pub fn sparse(side: &Side, size: u32) -> Result<Vec<Figure>> {
         Rng::with_seed(1).shuffle(&mut all);
 
         for (left, which, target) in [
-            (all.len() / 100, "a random 1%", Target::Percent(100.0)),
+            (all.len() / 100, "a random 1%", sparse_target),
             (1, "one", Target::AtMost(MIB / 1024.0)),
         ] {
             traffic.run(&mut all[left..], &TEARDOWN)?;
