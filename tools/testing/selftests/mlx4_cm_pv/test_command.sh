@@ -201,6 +201,7 @@ every_file_is_in_the_abi() {
 	documented debugfs-mlx4_cm_pv "${ENTRIES%/*}"/*
 	# shellcheck disable=SC2046
 	documented sysfs-class-infiniband-cm_pv $(find "$CM_PV/" -type f)
+	kernel_traces_livepatches || return 0
 	# shellcheck disable=SC2046
 	documented tracefs-mlx4_cm_pv "$events"/mlx4_cm_pv_* \
 		$(sed -n '/common_/d; s/.*field:.* \([a-z_]*\)\(\[.*\]\)\?;.*offset.*/\1/p' "$events"/*/format)

@@ -11,9 +11,10 @@ top=$(realpath "$(dirname "$0")/../../../..")
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
-# follow PAGE: its commands, in one shell that answers yes. The output is in PAGE.out.
+# follow PAGE [PROGRAM]: its commands, or those before the first that runs PROGRAM,
+# in one shell that answers yes. The output is in PAGE.out.
 follow() {
-	sed -n 's/^   # //p' "$top/Documentation/$1.rst" >"$1.sh"
+	sed -n "${2:+/^   # $2 /q;} s/^   # //p" "$top/Documentation/$1.rst" >"$1.sh"
 	bash -ex "$1.sh" <<<y >"$1.out" 2>&1 || fail "$(tail -n 20 "$1.out")"
 }
 
@@ -56,6 +57,11 @@ keep_busy() {
 
 diagnosing() {
 	attach
+	if ! kernel_traces_livepatches; then
+		follow diagnosing perf
+		shows diagnosing "mlx4_0: attached" "counters/multiplexed:[0-9]"
+		return
+	fi
 	keep_busy &
 	follow diagnosing
 	shows diagnosing "mlx4_0: attached" "counters/multiplexed:[0-9]" \
