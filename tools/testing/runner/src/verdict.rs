@@ -5,7 +5,8 @@
 /// What the kernel prints when something is wrong, whether or not it then panics.
 const SPLATS: [&str; 6] = [
     "BUG:",
-    "WARNING:",
+    // Later in a line, it is advice on the CPU's mitigations.
+    "] WARNING:",
     "Oops",
     "Call Trace:",
     "INFO: task",
@@ -132,5 +133,6 @@ mod tests {
         let report = "[ 9.1] WARNING: possible circular locking dependency detected";
         assert_eq!(first_splat(&format!("[ 1.0] up\n{report}\n")), Some(report));
         assert_eq!(first_splat("[ 1.0] up\n"), None);
+        assert_eq!(first_splat("[ 0.3] RETBleed: WARNING: see"), None);
     }
 }
