@@ -5,9 +5,9 @@
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{
-    glue::IbDevice,
     protocol::{Function, Loss, Mad, Message},
-    registry::Registry,
+    served::Served,
+    slot::MapLock,
 };
 
 /// The owners of the RoCE MADs that are between the demux handler and their delivery.
@@ -18,15 +18,19 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct InHand([AtomicUsize; 2]);
 
+fn shifted_address(mad: &Mad) -> usize {
+    (mad.0.as_ptr() as usize) << u8::BITS
+}
+
 impl InHand {
-    pub(crate) fn remember(&self, address: usize, owner: Function) {
-        let note = (address << u8::BITS) | usize::from(owner.number());
+    pub(crate) fn remember(&self, mad: &Mad, owner: Function) {
+        let note = shifted_address(mad) | usize::from(owner.number());
         let claim = |word: &AtomicUsize| word.compare_exchange(0, note, Relaxed, Relaxed).is_ok();
         self.0.iter().any(claim);
     }
 
-    fn take(&self, address: usize) -> Option<Function> {
-        let is_about = |note: usize| note >> u8::BITS << u8::BITS == address << u8::BITS;
+    fn take(&self, mad: &Mad) -> Option<Function> {
+        let is_about = |note: usize| note >> u8::BITS << u8::BITS == shifted_address(mad);
         let word = self.0.iter().find(|word| is_about(word.load(Relaxed)))?;
         Function::new((word.swap(0, Relaxed) as u8).into())
     }
@@ -36,28 +40,14 @@ impl InHand {
     }
 }
 
-/// Whether the RoCE MAD at `address` may go to `slave`. It may not if it names the entry of
-/// another function, since it now holds that function's id.
-pub(crate) fn may_deliver(
-    registry: &Registry,
-    device: &IbDevice,
-    slave: i32,
-    address: usize,
-    mad: &Mad<'_>,
-) -> bool {
-    let Some(map) = registry.find(device) else {
-        return true;
-    };
-    match (map.slot().in_hand.take(address), Function::new(slave)) {
+/// Whether a RoCE MAD may go to `slave`. It may not if it names the entry of another function,
+/// since it now holds that function's id.
+pub(crate) fn may_deliver(map: &MapLock<'_>, port: u8, slave: i32, mad: &Mad) -> bool {
+    match (map.slot().in_hand.take(mad), Function::new(slave)) {
         (Some(owner), addressee) if addressee != Some(owner) => {
-            count_loss(
-                registry,
-                device,
-                owner.number().into(),
-                Loss::Misaddressed,
-                false,
-                mad,
-            );
+            map.with_served(|Served { map, host, .. }| {
+                map.count_loss(host, port, owner, Loss::Misaddressed, false, mad)
+            });
             false
         }
         (_, Some(addressee)) if mad.message() == Some(Message::Req) => {
@@ -65,23 +55,5 @@ pub(crate) fn may_deliver(
             true
         }
         _ => true,
-    }
-}
-
-/// Counts a MAD to or from `slave` that the map passed, but that was not sent.
-pub(crate) fn count_loss(
-    registry: &Registry,
-    device: &IbDevice,
-    slave: i32,
-    loss: Loss,
-    outbound: bool,
-    mad: &Mad<'_>,
-) {
-    if let Some(function) = Function::new(slave) {
-        registry.with_served(device, |served| {
-            served
-                .map
-                .count_loss(&served.host, function, loss, outbound, mad);
-        });
     }
 }

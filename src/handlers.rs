@@ -16,9 +16,9 @@ use crate::{
 // Each has one caller, but the compiler leaves them out of line, at 11 instructions a MAD.
 #[inline(always)]
 pub(crate) fn multiplex(registry: &Registry, mut call: Outbound<'_>) -> i32 {
-    let (port, slave, came_with) = (call.port(), call.slave(), Ids::of(&call.mad()));
+    let (port, slave, came_with) = (call.port(), call.slave(), Ids::of(call.mad()));
     let verdict = match registry.find(call.device()) {
-        Some(mut map) => protocol::multiplex(&mut map, port, slave, &mut call.mad()),
+        Some(mut map) => protocol::multiplex(&mut map, port, slave, call.mad()),
         None => None,
     };
     match verdict {
@@ -30,15 +30,15 @@ pub(crate) fn multiplex(registry: &Registry, mut call: Outbound<'_>) -> i32 {
 
 #[inline(always)]
 pub(crate) fn demux(registry: &Registry, mut call: Inbound<'_>) -> i32 {
-    let (port, link, came_with) = (call.port(), call.link(), Ids::of(&call.mad()));
+    let (port, link, came_with) = (call.port(), call.link(), Ids::of(call.mad()));
     let Some(mut map) = registry.find(call.device()) else {
         return pass_through(registry, call);
     };
-    let verdict = protocol::demux(&mut map, port, link, &mut call.mad());
+    let verdict = protocol::demux(&mut map, port, link, call.mad());
     if let Some(Verdict::Pass(Some(owner))) = verdict {
         match link {
             Link::InfiniBand => call.deliver_to(owner),
-            Link::Roce => map.slot().in_hand.remember(call.address(), owner),
+            Link::Roce => map.slot().in_hand.remember(call.mad(), owner),
         }
     }
     match verdict {

@@ -151,8 +151,7 @@ pub(crate) fn copy_out(
 fn return_entry(master: &Master<'_>, gate: &ClosedGate<'_>, entry: &EntryView) -> bool {
     let send = |message| {
         let mut mad = Mad::made_up(message, entry.sl_cm_id, 0);
-        master.multiplex(gate, entry.function, &mut mad)
-            && Mad::new(&mut mad).local_id() == entry.pv_cm_id
+        master.multiplex(gate, entry.function, &mut mad) && mad.local_id() == entry.pv_cm_id
     };
     master.swap_next_id(gate, entry.pv_cm_id);
     send(Message::Req)

@@ -18,7 +18,7 @@ const NO_FUNCTION: i32 = -1;
 pub(crate) struct Ids([u32; 2]);
 
 impl Ids {
-    pub(crate) fn of(mad: &Mad<'_>) -> Self {
+    pub(crate) fn of(mad: &Mad) -> Self {
         Self([mad.local_id().to_be(), mad.remote_id().to_be()])
     }
 }
@@ -50,17 +50,17 @@ pub(crate) fn verdict<'a>(mut call: impl Call<'a>, came_with: Ids, verdict: Verd
     };
     let (device, mad) = (call.device(), call.mad());
     let Verdict::Drop(reason) = verdict else {
-        trace::translate(device, &passage, &mad);
+        trace::translate(device, &passage, mad);
         return 0;
     };
-    trace::drop(device, &passage, &mad, reason.name());
+    trace::drop(device, &passage, mad, reason.name());
     if glue::may_log() {
-        log_drop(device, &passage, &mad, reason);
+        log_drop(device, &passage, mad, reason);
     }
     reason.errno(passage.outbound)
 }
 
-fn log_drop(device: &IbDevice, passage: &Passage, mad: &Mad<'_>, reason: DropReason) {
+fn log_drop(device: &IbDevice, passage: &Passage, mad: &Mad, reason: DropReason) {
     let (device, message) = (device.name(), mad.message().map_or("MAD", Message::name));
     if passage.outbound {
         pr_info!(

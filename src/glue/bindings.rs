@@ -226,11 +226,13 @@ unsafe extern "C" {
     ) -> kernel::ffi::c_int;
     pub fn cm_pv_on_roce_delivery(
         ibdev: *mut ib_device,
+        port: u8,
         slave: kernel::ffi::c_int,
         mad: *mut ib_mad,
     ) -> bool;
     pub fn cm_pv_on_fate(
         ibdev: *mut ib_device,
+        port: u8,
         slave: kernel::ffi::c_int,
         outbound: bool,
         mad: *mut ib_mad,

@@ -9,8 +9,6 @@ use kernel::sync::MutexGuard;
 use super::{bindings, hooks, IbDevice};
 use crate::protocol::{Function, Link, Mad};
 
-pub(super) type MadBytes = [u8; Mad::SIZE];
-
 const _: () = assert!(Mad::SIZE == bindings::CM_PV_MAD_SIZE as usize);
 
 /// While this exists, no other thread is in one of the C code's handlers, on any device.
@@ -44,7 +42,7 @@ pub(crate) trait Call<'a> {
     /// The driver's number for the function that sent an outbound MAD.
     fn sender(&self) -> Option<i32>;
 
-    fn mad(&mut self) -> Mad<'_>;
+    fn mad(&mut self) -> &mut Mad;
 
     fn close_gate(&self) -> ClosedGate<'a>;
 
@@ -64,7 +62,7 @@ pub(crate) struct Outbound<'a> {
     pub(super) device: &'a IbDevice,
     pub(super) port: i32,
     pub(super) slave: i32,
-    pub(super) mad: &'a mut MadBytes,
+    pub(super) mad: &'a mut Mad,
 }
 
 impl Outbound<'_> {
@@ -82,8 +80,8 @@ impl<'a> Call<'a> for Outbound<'a> {
         self.port as u8
     }
 
-    fn mad(&mut self) -> Mad<'_> {
-        Mad::new(self.mad)
+    fn mad(&mut self) -> &mut Mad {
+        self.mad
     }
 
     fn close_gate(&self) -> ClosedGate<'a> {
@@ -96,13 +94,13 @@ impl<'a> Call<'a> for Outbound<'a> {
     }
 
     fn run_c_code(&mut self, _gate: &ClosedGate<'_>) -> i32 {
-        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
+        let (device, mad) = (self.device.as_raw(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver meant to make.
         unsafe { bindings::cm_pv_original_multiplex(device, self.port, self.slave, mad) }
     }
 
     fn start_again(self) -> i32 {
-        let (device, mad) = (self.device.as_raw(), self.mad.as_mut_ptr().cast());
+        let (device, mad) = (self.device.as_raw(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver made.
         unsafe { bindings::cm_pv_on_multiplex(device, self.port, self.slave, mad) }
     }
@@ -118,7 +116,7 @@ pub(crate) struct Inbound<'a> {
     pub(super) port: i32,
     /// Where the driver takes the function from. On RoCE it has chosen one, and passes none.
     pub(super) slave: Option<&'a mut i32>,
-    pub(super) mad: &'a mut MadBytes,
+    pub(super) mad: &'a mut Mad,
 }
 
 impl Inbound<'_> {
@@ -127,11 +125,6 @@ impl Inbound<'_> {
             Some(_) => Link::InfiniBand,
             None => Link::Roce,
         }
-    }
-
-    /// Tells this MAD from the others that the driver has in hand.
-    pub(crate) fn address(&self) -> usize {
-        self.mad.as_ptr() as usize
     }
 
     /// Tells the driver whose the MAD is. That is possible on InfiniBand only.
@@ -156,8 +149,8 @@ impl<'a> Call<'a> for Inbound<'a> {
         self.port as u8
     }
 
-    fn mad(&mut self) -> Mad<'_> {
-        Mad::new(self.mad)
+    fn mad(&mut self) -> &mut Mad {
+        self.mad
     }
 
     fn close_gate(&self) -> ClosedGate<'a> {
@@ -170,13 +163,13 @@ impl<'a> Call<'a> for Inbound<'a> {
     }
 
     fn run_c_code(&mut self, _gate: &ClosedGate<'_>) -> i32 {
-        let (slave, mad) = (self.raw_slave(), self.mad.as_mut_ptr().cast());
+        let (slave, mad) = (self.raw_slave(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver meant to make.
         unsafe { bindings::cm_pv_original_demux(self.device.as_raw(), self.port, slave, mad) }
     }
 
     fn start_again(mut self) -> i32 {
-        let (slave, mad) = (self.raw_slave(), self.mad.as_mut_ptr().cast());
+        let (slave, mad) = (self.raw_slave(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver made.
         unsafe { bindings::cm_pv_on_demux(self.device.as_raw(), self.port, slave, mad) }
     }

@@ -18,7 +18,6 @@ use kernel::{
 
 use super::{
     bindings::{self, cm_pv_fate, cm_pv_listing, cm_pv_parameter, ib_device, ib_mad},
-    call::MadBytes,
     hooks::shared,
     IbDevice, Inbound, Outbound, SeqFile,
 };
@@ -28,7 +27,7 @@ use crate::{
     files::{File, Place},
     handlers,
     listing::{self, Listing},
-    protocol::{Function, Loss, Mad},
+    protocol::{Function, Loss},
     saved,
     settings::{self, Parameter},
 };
@@ -131,25 +130,33 @@ exports! {
         stay_on_stack(handlers::demux(&shared.registry, call))
     }
 
-    fn cm_pv_on_roce_delivery(device: *mut ib_device, slave: c_int, mad: *mut ib_mad) -> bool {
+    fn cm_pv_on_roce_delivery(
+        device: *mut ib_device,
+        port: u8,
+        slave: c_int,
+        mad: *mut ib_mad,
+    ) -> bool {
         // SAFETY: As the shim promises.
-        let (shared, device, bytes) =
-            unsafe { (shared(), IbDevice::from_raw(device), &mut *mad.cast::<MadBytes>()) };
-        delivery::may_deliver(&shared.registry, device, slave, mad as usize, &Mad::new(bytes))
+        let (shared, device, mad) = unsafe { (shared(), IbDevice::from_raw(device), &*mad.cast()) };
+        let map = shared.registry.find(device);
+        map.is_none_or(|map| delivery::may_deliver(&map, port, slave, mad))
     }
 
     fn cm_pv_on_fate(
         device: *mut ib_device,
+        port: u8,
         slave: c_int,
         outbound: bool,
         mad: *mut ib_mad,
         fate: cm_pv_fate,
     ) {
         // SAFETY: As the shim promises.
-        let (shared, device, mad) =
-            unsafe { (shared(), IbDevice::from_raw(device), Mad::new(&mut *mad.cast())) };
-        if let Some(loss) = loss(fate) {
-            delivery::count_loss(&shared.registry, device, slave, loss, outbound, &mad);
+        let (shared, device, mad) = unsafe { (shared(), IbDevice::from_raw(device), &*mad.cast()) };
+        let (loss, function) = (loss(fate), Function::new(slave));
+        if let (Some(loss), Some(function)) = (loss, function) {
+            shared.registry.with_served(device, |served| {
+                served.map.count_loss(&served.host, port, function, loss, outbound, mad)
+            });
         }
     }
 }

@@ -6,8 +6,8 @@ use core::mem::MaybeUninit;
 
 use kernel::prelude::*;
 
-use super::{bindings, call::MadBytes, ClosedGate, DeviceRef, IbDevice};
-use crate::protocol::Function;
+use super::{bindings, ClosedGate, DeviceRef, IbDevice};
+use crate::protocol::{Function, Mad};
 
 pub(crate) use bindings::cm_pv_legacy as LegacyRecord;
 
@@ -118,21 +118,16 @@ impl<'a> Master<'a> {
     }
 
     /// Gives a MAD to the C code's multiplex handler, and says whether it passed.
-    pub(crate) fn multiplex(
-        &self,
-        _gate: &ClosedGate<'_>,
-        from: Function,
-        mad: &mut MadBytes,
-    ) -> bool {
-        let (device, mad) = (self.device.as_raw(), mad.as_mut_ptr().cast());
+    pub(crate) fn multiplex(&self, _gate: &ClosedGate<'_>, from: Function, mad: &mut Mad) -> bool {
+        let (device, mad) = (self.device.as_raw(), mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, and every device has a port 1.
         unsafe { bindings::cm_pv_original_multiplex(device, 1, from.number().into(), mad) == 0 }
     }
 
     /// Gives a MAD to the C code's demux handler, as from an InfiniBand port.
-    pub(crate) fn demux(&self, _gate: &ClosedGate<'_>, port: u8, mad: &mut MadBytes) {
+    pub(crate) fn demux(&self, _gate: &ClosedGate<'_>, port: u8, mad: &mut Mad) {
         if self.ports().contains(&port) {
-            let (device, mad) = (self.device.as_raw(), mad.as_mut_ptr().cast());
+            let (device, mad) = (self.device.as_raw(), mad.0.as_mut_ptr().cast());
             // SAFETY: By the type invariants, and the port exists.
             unsafe { bindings::cm_pv_original_demux(device, port.into(), &mut 0, mad) };
         }

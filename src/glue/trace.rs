@@ -9,7 +9,7 @@ use crate::{
     text::Text,
 };
 
-fn describe_mad(passage: &Passage, mad: &Mad<'_>) -> bindings::cm_pv_mad_trace {
+fn describe_mad(passage: &Passage, mad: &Mad) -> bindings::cm_pv_mad_trace {
     bindings::cm_pv_mad_trace {
         message: c_str(mad.message().map_or("MAD", Message::name)),
         function: passage.function,
@@ -23,12 +23,12 @@ fn describe_mad(passage: &Passage, mad: &Mad<'_>) -> bindings::cm_pv_mad_trace {
     }
 }
 
-pub(crate) fn translate(device: &IbDevice, passage: &Passage, mad: &Mad<'_>) {
+pub(crate) fn translate(device: &IbDevice, passage: &Passage, mad: &Mad) {
     // SAFETY: Everything is borrowed for the call.
     unsafe { bindings::cm_pv_trace_translate(device.as_raw(), &describe_mad(passage, mad)) }
 }
 
-pub(crate) fn drop(device: &IbDevice, passage: &Passage, mad: &Mad<'_>, reason: &str) {
+pub(crate) fn drop(device: &IbDevice, passage: &Passage, mad: &Mad, reason: &str) {
     let mad = describe_mad(passage, mad);
     // SAFETY: Everything is borrowed for the call.
     unsafe { bindings::cm_pv_trace_drop(device.as_raw(), &mad, c_str(reason)) }

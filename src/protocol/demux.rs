@@ -8,19 +8,20 @@ use super::{
     function::Function,
     host::{moment, DropReason, Host, Link, Verdict},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory, Short},
+    lock::{retry, Lock, NoMemory},
     mad::{Mad, Message, REASON_TIMEOUT},
     requests::Record,
     rules::{End, Opening, Request, State, Timing, Wait},
-    store::Memory,
+    store::{Full, Memory},
 };
 
 /// Finds the function that a MAD is for, and puts that function's own id back.
 /// Returns `None` if the map is gone.
 #[inline(always)]
-pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad<'_>) -> Option<Verdict> {
+pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
     match retry(
         lock,
+        |map| &mut map.requests.table,
         #[inline(always)]
         |map, host| map.demux(host, port, link, mad),
     ) {
@@ -39,7 +40,7 @@ fn addressee(
     host: &impl Host,
     port: u8,
     link: Link,
-    req: &Mad<'_>,
+    req: &Mad,
 ) -> Result<Option<Function>, DropReason> {
     match (link, req.req_target_guid()) {
         (Link::Roce, _) => Ok(None),
@@ -58,8 +59,8 @@ impl<M: Memory> IdMap<M> {
         host: &mut impl Host,
         port: u8,
         link: Link,
-        mad: &mut Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
         use Message::*;
         Ok(match mad {
             // Naming the usual messages has the compiler fit a copy of the same rules to each.
@@ -84,8 +85,8 @@ impl<M: Memory> IdMap<M> {
         host: &impl Host,
         port: u8,
         link: Link,
-        req: &Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        req: &Mad,
+    ) -> Result<Verdict, Full> {
         let function = match addressee(host, port, link, req) {
             Ok(function) => function,
             Err(reason) => return Ok(self.refuse(None, reason)),
@@ -99,10 +100,8 @@ impl<M: Memory> IdMap<M> {
         };
         let wait = Wait::for_answer(timing.window_end(at));
         let record = Record::new(req.local_id(), req.transaction_id(), request, wait);
-        let recorded = self.requests.record(&mut self.accounts, function, record);
-        recorded
-            .map(|()| self.deliver(function))
-            .map_err(|_| Short::Requests)
+        self.requests.record(&mut self.accounts, function, record)?;
+        Ok(self.deliver(function))
     }
 
     /// Follows a message that names its entry.
@@ -112,7 +111,7 @@ impl<M: Memory> IdMap<M> {
         host: &mut impl Host,
         link: Link,
         message: Message,
-        mad: &mut Mad<'_>,
+        mad: &mut Mad,
     ) -> Verdict {
         let is_sidr = message == Message::SidrRep;
         let found = self.by_pv_cm_id(if is_sidr {
@@ -147,7 +146,7 @@ impl<M: Memory> IdMap<M> {
     }
 
     #[cold]
-    fn receive_other(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad<'_>) -> Verdict {
+    fn receive_other(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad) -> Verdict {
         match mad.message() {
             None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
             // Nothing in them names a function; the driver goes by the GRH, if there is one.
@@ -167,7 +166,7 @@ impl<M: Memory> IdMap<M> {
         &mut self,
         host: &mut impl Host,
         link: Link,
-        mad: &mut Mad<'_>,
+        mad: &mut Mad,
     ) -> Option<Function> {
         let found = (self.requests.sent_by(mad.rej_ca_guid(), mad.local_id()))
             .or_else(|| self.requests.inherited(mad.local_id()))

@@ -7,7 +7,7 @@ use super::{
     function::Function,
     host::{moment, FreeReason},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory, Short},
+    lock::{retry, Lock, NoMemory},
     mad::UNKNOWN,
     requests::Record,
     rules::{Connection, Legacy, Request, Timing, Wait},
@@ -25,6 +25,7 @@ pub fn inherit(
 ) -> Result<(), NoMemory> {
     retry(
         lock,
+        |map| &mut map.entries,
         #[inline(always)]
         |map, host| {
             let owner = map.accounts.of(function).owner;
@@ -40,7 +41,7 @@ pub fn inherit(
                 pv_cm_id,
                 connection,
             };
-            map.insert(host, entry).map_err(|_| Short::Entries)
+            map.insert(host, entry)
         },
     )
 }
@@ -54,14 +55,13 @@ pub fn inherit_request(
 ) -> Result<(), NoMemory> {
     retry(
         lock,
+        |map| &mut map.requests.table,
         #[inline(always)]
         |map, host| {
             let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
             let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
-            let recorded = map
-                .requests
-                .record(&mut map.accounts, Some(function), record);
-            recorded.map_err(|_| Short::Requests)
+            map.requests
+                .record(&mut map.accounts, Some(function), record)
         },
     )
 }

@@ -2,13 +2,13 @@
 
 //! How the map gets memory without allocating under its lock.
 //!
-//! A step that lacks room says in which table. The lock is dropped, what that table lacks is
-//! allocated, and the step runs again from its start.
+//! When a step finds its table full, the lock is dropped, what the table lacks is allocated, and
+//! the step runs again from its start.
 
 use super::{
     host::Host,
     id_map::IdMap,
-    store::{Memory, Table, Value},
+    store::{Full, Memory, Table, Value},
 };
 
 /// Access to a map and its host, which others may use between two calls.
@@ -39,29 +39,17 @@ impl<M: Memory, H: Host> Lock for (&mut IdMap<M>, &mut H) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoMemory;
 
-/// The table that lacks room.
-pub(super) enum Short {
-    Entries,
-    Requests,
-}
-
-/// Runs `step` under the lock until it has the memory that it needs.
+/// Runs `step` under the lock until `table` has the memory that it needs.
 #[inline(always)]
-pub(super) fn retry<L: Lock, R>(
+pub(super) fn retry<L: Lock, T: Value, const QUEUES: usize, R>(
     lock: &mut L,
-    mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Short>,
+    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
+    mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
 ) -> Result<R, NoMemory> {
     loop {
-        match lock
-            .with(
-                #[inline(always)]
-                |map, host| step(map, host),
-            )
-            .ok_or(NoMemory)?
-        {
+        match lock.with(&mut step).ok_or(NoMemory)? {
             Ok(result) => return Ok(result),
-            Err(Short::Entries) => supply(lock, |map| &mut map.entries).ok_or(NoMemory)?,
-            Err(Short::Requests) => supply(lock, |map| &mut map.requests.table).ok_or(NoMemory)?,
+            Err(Full) => supply(lock, &table).ok_or(NoMemory)?,
         }
     }
 }

@@ -14,7 +14,7 @@ use super::{
 
 impl<M: Memory> IdMap<M> {
     /// Charges the record of a REQ from RoCE to the function that it turned out to be for.
-    pub fn charge_request(&mut self, function: Function, req: &Mad<'_>) {
+    pub fn charge_request(&mut self, function: Function, req: &Mad) {
         let record = self.requests.sent_by(req.req_ca_guid(), req.local_id());
         if let (Some(Message::Req), Some((handle, _))) = (req.message(), record) {
             self.requests.charge(&mut self.accounts, handle, function);
@@ -25,10 +25,11 @@ impl<M: Memory> IdMap<M> {
     pub fn count_loss(
         &mut self,
         host: &impl Host,
+        port: u8,
         function: Function,
         loss: Loss,
         outbound: bool,
-        mad: &Mad<'_>,
+        mad: &Mad,
     ) {
         let (owner, at, message) = (self.accounts.of(function).owner, host.now(), mad.message());
         let entry = match (outbound, message) {
@@ -40,7 +41,7 @@ impl<M: Memory> IdMap<M> {
         };
         let opening = match (entry, message) {
             (Some((_, entry)), _) => entry.connection.opening,
-            (None, Some(message)) if !outbound => Opening::of(mad, message, End::Peer, 0, at),
+            (None, Some(message)) if !outbound => Opening::of(mad, message, End::Peer, port, at),
             _ => Opening::UNKNOWN,
         };
         let (cause, resends, id) = (Cause::Lost(loss), 0, mad.local_id());

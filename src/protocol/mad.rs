@@ -99,27 +99,22 @@ pub enum About {
     Other,
 }
 
-/// A MAD, edited in place. "Local" and "remote" are its sender's view.
-pub struct Mad<'a>(&'a mut [u8; Mad::SIZE]);
+/// Any 256 bytes; nothing is checked until a field is read. "Local" and "remote" are its sender's view.
+#[repr(transparent)]
+pub struct Mad(pub [u8; Mad::SIZE]);
 
-impl<'a> Mad<'a> {
+impl Mad {
     /// The length of every MAD.
     pub const SIZE: usize = 256;
 
-    /// Wraps any bytes; nothing is checked until a field is read.
-    pub fn new(bytes: &'a mut [u8; Mad::SIZE]) -> Self {
-        Self(bytes)
-    }
-
     /// A message with only the fields that the C code reads.
-    pub fn made_up(message: Message, local_id: u32, target_guid: u64) -> [u8; Mad::SIZE] {
-        let mut bytes = [0; Mad::SIZE];
-        let mut mad = Mad(&mut bytes);
+    pub fn made_up(message: Message, local_id: u32, target_guid: u64) -> Self {
+        let mut mad = Self([0; Self::SIZE]);
         mad.set_field::<0, 4>(CM_SEND);
         mad.set_field::<ATTRIBUTE, 2>((message as u16).to_be_bytes());
         mad.set_field::<REQ_TARGET_GUID, 8>(target_guid.to_be_bytes());
         mad.set_local_id(local_id);
-        bytes
+        mad
     }
 
     fn field<const AT: usize, const LEN: usize>(&self) -> [u8; LEN] {

@@ -11,22 +11,23 @@ use super::{
     function::{Function, Owner},
     host::{moment, DropReason, Host, Verdict},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory, Short},
+    lock::{retry, Lock, NoMemory},
     mad::{Mad, Message},
     rules::{Connection, End, News, Opening, Request, State},
-    store::{Handle, Memory},
+    store::{Full, Handle, Memory},
     time::Instant,
 };
 
 /// Replaces the id of the function that the driver calls `slave` with its wire id.
 /// Returns `None` if the map is gone.
 #[inline(always)]
-pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad<'_>) -> Option<Verdict> {
+pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
     let Some(function) = Function::new(slave) else {
         return lock.with(|map, _| map.refuse(None, DropReason::Malformed));
     };
     match retry(
         lock,
+        |map| &mut map.entries,
         #[inline(always)]
         |map, host| map.multiplex(host, port, function, mad),
     ) {
@@ -45,8 +46,8 @@ impl<M: Memory> IdMap<M> {
         host: &mut impl Host,
         port: u8,
         function: Function,
-        mad: &mut Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
         use Message::*;
         match mad {
             // Naming the usual messages has the compiler fit a copy of the same rules to each.
@@ -60,7 +61,7 @@ impl<M: Memory> IdMap<M> {
     }
 
     #[inline(always)]
-    fn pass(&mut self, function: Function, mad: &mut Mad<'_>, local_id: u32) -> Verdict {
+    fn pass(&mut self, function: Function, mad: &mut Mad, local_id: u32) -> Verdict {
         mad.set_local_id(local_id);
         self.accounts.count(function, Figure::Multiplexed);
         Verdict::Pass(Some(function))
@@ -74,8 +75,8 @@ impl<M: Memory> IdMap<M> {
         port: u8,
         function: Function,
         message: Message,
-        mad: &mut Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
         let owner = self.accounts.of(function).owner;
         match self.by_sl_cm_id(owner, mad.local_id()) {
             Some((handle, entry)) if entry.connection.owns(message, mad) => {
@@ -107,8 +108,8 @@ impl<M: Memory> IdMap<M> {
         host: &mut impl Host,
         port: u8,
         function: Function,
-        mad: &mut Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
         match mad.message() {
             None if !mad.is_class_port_info() => {
                 Ok(self.refuse(Some(function), DropReason::Malformed))
@@ -127,8 +128,8 @@ impl<M: Memory> IdMap<M> {
         port: u8,
         owner: Owner,
         message: Message,
-        mad: &mut Mad<'_>,
-    ) -> Result<Verdict, Short> {
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
         if !self.make_room(host, owner.function()) {
             self.fail_unmapped(host, port, owner.function(), mad, Cause::OverQuota);
             return Ok(Verdict::Drop(DropReason::OverQuota));
@@ -146,7 +147,7 @@ impl<M: Memory> IdMap<M> {
             pv_cm_id,
             connection,
         };
-        self.insert(host, entry).map_err(|_| Short::Entries)?;
+        self.insert(host, entry)?;
         self.wire_ids.advance(at.now);
         if let Some(record) = record {
             self.requests
@@ -164,7 +165,7 @@ impl<M: Memory> IdMap<M> {
         owner: Owner,
         handle: Handle,
         message: Message,
-        mad: &Mad<'_>,
+        mad: &Mad,
     ) {
         let (record, &request) = self.request_behind(owner, message, mad);
         let mut requester = None;
@@ -194,7 +195,7 @@ impl<M: Memory> IdMap<M> {
         port: u8,
         function: Function,
         message: Message,
-        mad: &mut Mad<'_>,
+        mad: &mut Mad,
     ) -> Verdict {
         let named = self
             .by_pv_cm_id(mad.local_id())
@@ -223,7 +224,7 @@ impl<M: Memory> IdMap<M> {
         host: &impl Host,
         port: u8,
         function: Function,
-        mad: &Mad<'_>,
+        mad: &Mad,
         cause: Cause,
     ) {
         let (owner, at) = (self.accounts.of(function).owner, host.now());
@@ -262,7 +263,7 @@ impl<M: Memory> IdMap<M> {
         &self,
         owner: Owner,
         message: Message,
-        mad: &Mad<'_>,
+        mad: &Mad,
     ) -> (Option<Handle>, &Request) {
         let answers = Connection::answers_req(message, mad);
         match answers.then(

@@ -66,7 +66,7 @@ impl Record {
     }
 
     /// Whether no other id than this answer's has answered it.
-    fn is_open_to(&self, answer: &Mad<'_>) -> bool {
+    fn is_open_to(&self, answer: &Mad) -> bool {
         self.request.is_new || self.sl_cm_id == answer.local_id()
     }
 
@@ -260,7 +260,7 @@ impl<M: Memory> Requests<M> {
 
     /// The record of the REQ that an outbound REP, MRA or REJ answers.
     #[inline(always)]
-    pub(super) fn answered_by(&self, owner: Owner, answer: &Mad<'_>) -> Option<(Handle, &Filed)> {
+    pub(super) fn answered_by(&self, owner: Owner, answer: &Mad) -> Option<(Handle, &Filed)> {
         let (id, transaction) = (answer.remote_id(), answer.transaction_id());
         let sole = self.sole(id).filter(|(_, it)| {
             it.record.transaction == transaction
@@ -276,7 +276,7 @@ impl<M: Memory> Requests<M> {
     fn ranked_answered_by<'a>(
         &'a self,
         owner: Owner,
-        answer: &Mad<'_>,
+        answer: &Mad,
         mut taken: Option<(Handle, &'a Filed)>,
     ) -> Option<(Handle, &'a Filed)> {
         let (id, transaction) = (answer.remote_id(), answer.transaction_id());

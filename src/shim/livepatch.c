@@ -78,12 +78,13 @@ static int replace_send_to_slave(struct mlx4_ib_dev *dev, int slave, u32 port,
 	bool watched = is_watched(mad);
 	int err;
 
-	if (watched && cm_pv_is_roce(ibdev, port) && !cm_pv_on_roce_delivery(ibdev, slave, mad))
+	if (watched && cm_pv_is_roce(ibdev, port) &&
+	    !cm_pv_on_roce_delivery(ibdev, port, slave, mad))
 		return -EPERM;
 
 	err = static_call(cm_pv_to_slave)(dev, slave, port, dest_qpt, wc, grh, mad);
 	if (watched)
-		cm_pv_on_fate(ibdev, slave, false, mad,
+		cm_pv_on_fate(ibdev, port, slave, false, mad,
 			      cm_pv_fate_to_slave(ibdev, slave, port, wc, err));
 	barrier();
 	return err;
@@ -103,7 +104,7 @@ static int replace_send_to_wire(struct mlx4_ib_dev *dev, int slave, u32 port,
 					     qkey, attr, s_mac, vlan_id, mad);
 
 	if (is_watched(mad))
-		cm_pv_on_fate(ibdev, slave, true, mad, cm_pv_fate_to_wire(ibdev, port, err));
+		cm_pv_on_fate(ibdev, port, slave, true, mad, cm_pv_fate_to_wire(ibdev, port, err));
 	barrier();
 	return err;
 }

@@ -191,8 +191,8 @@ void cm_pv_trace_free(struct ib_device *ibdev, const struct cm_pv_entry_trace *e
 /* Defined in Rust */
 int cm_pv_on_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
 int cm_pv_on_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
-bool cm_pv_on_roce_delivery(struct ib_device *ibdev, int slave, struct ib_mad *mad);
-void cm_pv_on_fate(struct ib_device *ibdev, int slave, bool outbound, struct ib_mad *mad,
+bool cm_pv_on_roce_delivery(struct ib_device *ibdev, u8 port, int slave, struct ib_mad *mad);
+void cm_pv_on_fate(struct ib_device *ibdev, u8 port, int slave, bool outbound, struct ib_mad *mad,
 		   enum cm_pv_fate fate);
 void cm_pv_on_init(struct ib_device *ibdev);
 void cm_pv_on_clean(struct ib_device *ibdev, int slave);

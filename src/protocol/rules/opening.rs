@@ -105,7 +105,7 @@ impl Opening {
 
     /// What any message shows that `sender` sent through `port`. Only requests name a service.
     #[inline(always)]
-    pub fn of(mad: &Mad<'_>, message: Message, sender: End, port: u8, now: Instant) -> Self {
+    pub fn of(mad: &Mad, message: Message, sender: End, port: u8, now: Instant) -> Self {
         let seen = Self {
             port,
             began: Date::at(now),

@@ -69,7 +69,7 @@ impl Connection {
     }
 
     #[cold]
-    pub(super) fn acknowledge(&mut self, mra: &Mad<'_>, at: Moment) {
+    pub(super) fn acknowledge(&mut self, mra: &Mad, at: Moment) {
         let service = mra.mra_service_timeout();
         if let Some(longest) = self.mra_mut() {
             *longest = service.max(*longest);
@@ -85,7 +85,7 @@ impl Connection {
     }
 
     #[inline(always)]
-    pub(super) fn take_rep(&mut self, rep: &Mad<'_>, at: Moment) {
+    pub(super) fn take_rep(&mut self, rep: &Mad, at: Moment) {
         (self.peer_cm_id, self.peer_guid) = (rep.local_id(), rep.rep_ca_guid());
         self.await_rtu(Phase::RepRcvd(Replies::new(Outlook::Open, at)), at);
     }
@@ -102,7 +102,7 @@ impl Connection {
 
     /// ib_cm goes on resending its REQ after it has called a REP stale.
     #[cold]
-    pub(super) fn request_again(&mut self, rej: &Mad<'_>, at: Moment) -> News {
+    pub(super) fn request_again(&mut self, rej: &Mad, at: Moment) -> News {
         let mra = self.mra_mut().map_or(0, |mra| *mra);
         if let Phase::RepRcvd(_) = self.phase {
             let doubt = Doubt::MayHaveRep;
@@ -119,7 +119,7 @@ impl Connection {
         News::Established
     }
 
-    fn rejection(&self, by: End, rej: &Mad<'_>) -> News {
+    fn rejection(&self, by: End, rej: &Mad) -> News {
         let (reason, resends) = (rej.rej_reason(), self.wait.resends);
         News::Rejected {
             by,
@@ -129,7 +129,7 @@ impl Connection {
     }
 
     #[cold]
-    pub(super) fn reject(&mut self, by: End, rej: &Mad<'_>, at: Moment) -> News {
+    pub(super) fn reject(&mut self, by: End, rej: &Mad, at: Moment) -> News {
         let is_stale = rej.rej_reason() == REASON_STALE_CONNECTION;
         let news = match self.state() {
             State::Closing => News::None,
@@ -176,13 +176,12 @@ impl Connection {
 
     /// An inherited connection with no deadline may be established, so nothing here sets one.
     #[cold]
-    pub(super) fn follow_inherited(&mut self, message: Message, mad: &Mad<'_>, at: Moment) {
+    pub(super) fn follow_inherited(&mut self, message: Message, mad: &Mad, at: Moment) {
         match message {
             Message::Rtu => self.wait = Wait::FOR_EVER,
             Message::Mra => {
-                // There is no telling which message it is about, so it holds for all.
-                self.timing = self.timing.stretched(mad.mra_service_timeout());
-                self.wait.extend(self.timing.window_end(at));
+                let timing = self.timing.stretched(mad.mra_service_timeout());
+                self.wait.extend(timing.window_end(at));
             }
             Message::Req | Message::Rep | Message::SidrReq => {
                 self.wait.extend(self.timing.window_end(at));

@@ -71,7 +71,7 @@ impl Timing {
         retries: 15,
     };
 
-    pub(crate) fn of(req: &Mad<'_>) -> Self {
+    pub(crate) fn of(req: &Mad) -> Self {
         let [remote, local, ack] = req.req_timeouts();
         Self {
             response: remote.max(local),

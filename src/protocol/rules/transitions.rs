@@ -19,12 +19,12 @@ use super::{
 
 impl Connection {
     /// Whether a message from the function can be the first that a cm_id sends.
-    pub(crate) fn can_open(message: Message, mad: &Mad<'_>) -> bool {
+    pub(crate) fn can_open(message: Message, mad: &Mad) -> bool {
         matches!(message, Message::Req | Message::SidrReq) || Self::answers_req(message, mad)
     }
 
     /// Whether a message from the function accepts a REQ, or asks for time to.
-    pub(crate) fn answers_req(message: Message, mad: &Mad<'_>) -> bool {
+    pub(crate) fn answers_req(message: Message, mad: &Mad) -> bool {
         message == Message::Rep || (message == Message::Mra && mad.about() == About::Req)
     }
 
@@ -32,7 +32,7 @@ impl Connection {
     #[inline(always)]
     pub(crate) fn open(
         message: Message,
-        mad: &Mad<'_>,
+        mad: &Mad,
         port: u8,
         request: &Request,
         at: Moment,
@@ -78,7 +78,7 @@ impl Connection {
     pub(crate) fn is_replaced_by(
         &self,
         message: Message,
-        mad: &Mad<'_>,
+        mad: &Mad,
         request: &Request,
         at: Moment,
     ) -> bool {
@@ -102,7 +102,7 @@ impl Connection {
 
     /// Whether a message with this connection's id is its own. ib_cm also refuses REQs for no cm_id
     /// at all, with a local id that the requester chose.
-    pub(crate) fn owns(&self, message: Message, mad: &Mad<'_>) -> bool {
+    pub(crate) fn owns(&self, message: Message, mad: &Mad) -> bool {
         match self.phase {
             _ if message != Message::Rej || !mad.rej_refuses_req() => true,
             Phase::MraSent { .. } => self.has_peer(mad.remote_id()),
@@ -128,7 +128,7 @@ impl Connection {
 
     /// Follows a message from the function.
     #[inline(always)]
-    pub(crate) fn sent(&mut self, message: Message, mad: &Mad<'_>, at: Moment) -> News {
+    pub(crate) fn sent(&mut self, message: Message, mad: &Mad, at: Moment) -> News {
         use {Message::*, Phase::*};
         let peer = mad.remote_id();
         match (message, self.phase) {
@@ -207,7 +207,7 @@ impl Connection {
     pub(crate) fn received(
         &mut self,
         message: Message,
-        mad: &Mad<'_>,
+        mad: &Mad,
         is_roce: bool,
         at: Moment,
     ) -> News {
@@ -325,7 +325,7 @@ impl Connection {
     }
 
     /// Whether ib_cm would match a REJ from the wire to this connection, and act on it.
-    fn takes_rej(&self, rej: &Mad<'_>) -> bool {
+    fn takes_rej(&self, rej: &Mad) -> bool {
         let matches = if rej.rej_gives_up() {
             self.has_peer(rej.local_id())
                 && self.state() != State::ReqSent

@@ -21,10 +21,10 @@ use super::{
     function::Function,
     host::{moment, Host},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory, Short},
+    lock::{retry, Lock, NoMemory},
     mad::UNKNOWN,
     rules::{News, Wait, LONGEST_HOLD},
-    store::{Memory, Tick},
+    store::{Full, Memory, Tick},
 };
 
 /// The most records in one page.
@@ -99,7 +99,11 @@ fn account_records<M: Memory>(
 
 /// Merges one record into a map that has taken over from the C code.
 pub fn restore(lock: &mut impl Lock, record: &Record, interim: Interim) -> Result<(), NoMemory> {
-    retry(lock, |map, host| map.restore(host, record, interim))
+    retry(
+        lock,
+        |map| &mut map.requests.table,
+        |map, host| map.restore(host, record, interim),
+    )
 }
 
 /// No deadline is further off than a message could have set it.
@@ -116,7 +120,7 @@ impl<M: Memory> IdMap<M> {
         host: &mut impl Host,
         saved: &Record,
         interim: Interim,
-    ) -> Result<(), Short> {
+    ) -> Result<(), Full> {
         let account = self.accounts.of_mut(saved.function);
         let owner = account.owner;
         match saved.item {
@@ -148,10 +152,8 @@ impl<M: Memory> IdMap<M> {
                     .sent_by(record.request.guid, record.peer_cm_id)
                     .is_none()
                 {
-                    let recorded = self
-                        .requests
-                        .record(&mut self.accounts, saved.function, record);
-                    recorded.map_err(|_| Short::Requests)?;
+                    self.requests
+                        .record(&mut self.accounts, saved.function, record)?;
                 }
             }
             Item::Counter {

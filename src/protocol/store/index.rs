@@ -5,6 +5,8 @@
 //! The buckets grow and shrink by linear hashing, a page at a time, so nothing ever rehashes more
 //! than one page's chains.
 
+use core::mem::replace;
+
 use super::{
     memory::{doubled, enlarge, Memory, Shortage},
     slab::Handle,
@@ -19,6 +21,18 @@ pub(super) const END: Handle = Handle(u32::MAX);
 /// The start of a chain in each index.
 pub(super) type Chains = [Handle; 2];
 pub(super) type Page<M> = <M as Memory>::Block<Chains, BUCKETS>;
+
+/// Selects a value's first key, and its index.
+pub(crate) const FIRST: bool = false;
+/// Selects the second.
+pub(crate) const SECOND: bool = true;
+
+pub(super) fn pick([first, second]: &mut Chains, by: bool) -> &mut Handle {
+    match by {
+        FIRST => first,
+        SECOND => second,
+    }
+}
 
 /// What finds a value. Words that a key does not need are 0, and cost nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +71,13 @@ pub(super) struct Index<M: Memory> {
     buckets: usize,
     /// The hash bits that would number the pages if there were a power of two of them.
     mask: usize,
+    pub(super) hash_key: HashKey,
 }
 
 impl<M: Memory> Index<M> {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(hash_key: HashKey) -> Self {
         Self {
+            hash_key,
             pages: Default::default(),
             buckets: 0,
             mask: 0,
@@ -77,17 +93,26 @@ impl<M: Memory> Index<M> {
     }
 
     #[inline(always)]
-    pub(super) fn chains(&self, hash: u32) -> Option<&Chains> {
+    pub(super) fn chains(&self, key: Key) -> Option<&Chains> {
+        let hash = self.hash_key.hash(key);
         self.page_of(hash)?.1.get(hash as usize % BUCKETS)
     }
 
     #[inline(always)]
-    pub(super) fn chains_mut(&mut self, hash: u32) -> Option<&mut Chains> {
+    pub(super) fn bucket(&mut self, key: Key, by: bool) -> Option<&mut Handle> {
+        let hash = self.hash_key.hash(key);
         let (number, _) = self.page_of(hash)?;
-        self.pages
-            .get_mut(number)?
-            .as_mut()?
-            .get_mut(hash as usize % BUCKETS)
+        let page = self.pages.get_mut(number)?.as_mut()?;
+        Some(pick(page.get_mut(hash as usize % BUCKETS)?, by))
+    }
+
+    /// Puts `handle` at the start of its chains, and returns what must follow it.
+    #[inline(always)]
+    pub(super) fn chain(&mut self, handle: Handle, [first, second]: [Option<Key>; 2]) -> Chains {
+        let first = first.and_then(|key| self.bucket(key, FIRST));
+        let first = first.map_or(END, |it| replace(it, handle));
+        let second = second.and_then(|key| self.bucket(key, SECOND));
+        [first, second.map_or(END, |it| replace(it, handle))]
     }
 
     pub(super) fn is_full(&self, len: usize) -> bool {

@@ -12,9 +12,9 @@ mod slab;
 mod table;
 mod wheel;
 
-pub(super) use index::{HashKey, Key};
+pub(super) use index::{HashKey, Key, FIRST, SECOND};
 pub(super) use memory::Full;
 pub use memory::Memory;
 pub(super) use slab::{Handle, SLOTS};
-pub(super) use table::{Table, Value, FIRST, SECOND};
+pub(super) use table::{Table, Value};
 pub(super) use wheel::Tick;

@@ -71,7 +71,8 @@ impl Iterator for Handles {
 
 /// One place in the directory of chunks.
 pub(super) struct Shelf<S, M: Memory> {
-    chunk: Option<M::Block<S, SLOTS>>,
+    /// Empty if it was released.
+    chunk: M::Slice<S>,
     /// A bit for each vacant slot.
     vacant: u64,
     /// A bit for each slot that is ever due.
@@ -85,7 +86,7 @@ pub(super) struct Shelf<S, M: Memory> {
 impl<S, M: Memory> Default for Shelf<S, M> {
     fn default() -> Self {
         Self {
-            chunk: None,
+            chunk: Default::default(),
             vacant: 0,
             timed: 0,
             due: Tick::NEVER,
@@ -151,13 +152,13 @@ impl<S, M: Memory> Slab<S, M> {
     #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<&S> {
         let shelf = self.shelves.get(handle.shelf() as usize)?;
-        shelf.chunk.as_ref()?.get(handle.slot() as usize)
+        shelf.chunk.get(handle.slot() as usize)
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut S> {
         let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
-        shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)
+        shelf.chunk.get_mut(handle.slot() as usize)
     }
 
     /// Lets `change` alter a slot and say when that is due.
@@ -168,7 +169,7 @@ impl<S, M: Memory> Slab<S, M> {
         change: impl FnOnce(&mut S) -> (R, Tick),
     ) -> Option<R> {
         let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
-        let (result, due) = change(shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)?);
+        let (result, due) = change(shelf.chunk.get_mut(handle.slot() as usize)?);
         if due == Tick::NEVER {
             shelf.timed &= !handle.bit();
         } else {
@@ -199,12 +200,12 @@ impl<S, M: Memory> Slab<S, M> {
         let (shelf, place) = (number?, self.shelves.get_mut(number? as usize)?);
         place.due = Tick::NEVER;
         let (mut slots, mut next) = (0, Tick::NEVER);
-        let chunk = place.chunk.as_deref().map_or(&[][..], |slots| slots);
         for handle in (Handles {
             shelf,
             slots: place.timed,
         }) {
-            match chunk
+            match place
+                .chunk
                 .get(handle.slot() as usize)
                 .map_or(Tick::NEVER, &due_of)
             {
@@ -260,7 +261,7 @@ impl<S, M: Memory> Slab<S, M> {
                 chunk,
                 ..
             }) if self.chunks > CHUNKS_KEPT => {
-                (*chunk, self.chunks) = (None, self.chunks.saturating_sub(1));
+                (*chunk, self.chunks) = (Default::default(), self.chunks.saturating_sub(1));
                 self.by_room().push(BARE, number);
             }
             _ => self.by_room().push(OPEN, number),
@@ -282,12 +283,12 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// Takes a chunk, unless there is room already.
-    pub(super) fn add_chunk(&mut self, chunk: M::Block<S, SLOTS>) {
+    pub(super) fn add_chunk(&mut self, chunk: M::Slice<S>) {
         let (None, Some(number)) = (self.by_room().first(OPEN), self.bare_shelf()) else {
             return;
         };
         if let Some(shelf) = self.shelves.get_mut(number as usize) {
-            (shelf.chunk, shelf.vacant) = (Some(chunk), ALL_VACANT);
+            (shelf.chunk, shelf.vacant) = (chunk, ALL_VACANT);
             if number == self.unused {
                 (shelf.by_room, shelf.by_time) = (Links::alone(number), Links::alone(number));
                 self.unused = number.saturating_add(1);

@@ -5,17 +5,12 @@
 use core::mem::replace;
 
 use super::{
-    index::{Chains, HashKey, Index, Key, Page, END},
+    index::{pick, Chains, HashKey, Index, Key, Page, END, FIRST, SECOND},
     memory::{Full, Memory, Shortage},
     rings::{head, Links, Nodes, Rings},
     slab::{Handle, Handles, Shelf, Slab, SLOTS},
     wheel::Tick,
 };
-
-/// Selects a value's first key.
-pub(crate) const FIRST: bool = false;
-/// Selects a value's second key.
-pub(crate) const SECOND: bool = true;
 
 /// The queue that [`Table::condemn`] adds to. The owner's queues follow it.
 const CONDEMNED: usize = 0;
@@ -28,6 +23,11 @@ pub(crate) trait Value {
     /// Its [`FIRST`] or its [`SECOND`] key, if it has one. Few values may share a key.
     fn key(&self, by: bool) -> Option<Key>;
 
+    /// Both of them.
+    fn keys(&self) -> [Option<Key>; 2] {
+        [self.key(FIRST), self.key(SECOND)]
+    }
+
     /// When [`Table::take_due`] should return it.
     fn due(&self) -> Tick;
 }
@@ -38,6 +38,13 @@ struct Slot<T> {
     value: T,
 }
 
+impl<T: Value> Default for Slot<T> {
+    fn default() -> Self {
+        let (next, queue, value) = ([Handle(0); 2], Links::default(), T::BLANK);
+        Self { next, queue, value }
+    }
+}
+
 impl<T, M: Memory> Nodes for &mut Slab<Slot<T>, M> {
     #[inline(always)]
     fn links(&mut self, node: u32) -> Option<&mut Links> {
@@ -45,18 +52,11 @@ impl<T, M: Memory> Nodes for &mut Slab<Slot<T>, M> {
     }
 }
 
-fn pick<T>([first, second]: &mut [T; 2], by: bool) -> &mut T {
-    match by {
-        FIRST => first,
-        SECOND => second,
-    }
-}
-
 /// The memory that meets a [`Shortage`].
 pub(crate) struct Supply<T, M: Memory>(Part<T, M>);
 
 enum Part<T, M: Memory> {
-    Chunk(M::Block<Slot<T>, SLOTS>),
+    Chunk(M::Slice<Slot<T>>),
     Chunks(M::Slice<Shelf<Slot<T>, M>>),
     Page(Page<M>),
     Pages(M::Slice<Option<Page<M>>>),
@@ -66,7 +66,6 @@ enum Part<T, M: Memory> {
 pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
     slab: Slab<Slot<T>, M>,
     index: Index<M>,
-    hash_key: HashKey,
     len: usize,
     queues: M::Block<Links, QUEUES>,
 }
@@ -82,8 +81,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         };
         Some(Self {
             slab: Slab::new()?,
-            index: Index::new(),
-            hash_key,
+            index: Index::new(hash_key),
             len: 0,
             queues: M::block(|list| Links::alone(head(list)))?,
         })
@@ -107,7 +105,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// A value whose key `BY` is `key`.
     #[inline(always)]
     pub(crate) fn find<const BY: bool>(&self, key: Key) -> Option<(Handle, &T)> {
-        let mut handle = *pick(&mut { *self.index.chains(self.hash_key.hash(key))? }, BY);
+        let mut handle = *pick(&mut { *self.index.chains(key)? }, BY);
         loop {
             let slot = self.slab.get(handle)?;
             if slot.value.key(BY) == Some(key) {
@@ -134,22 +132,18 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
             return Err(Full);
         }
         let handle = self.slab.take().ok_or(Full)?;
-        let next = self.chain(handle, [value.key(FIRST), value.key(SECOND)]);
-        let mut links = Links::alone(handle.0);
-        let started = links.start(handle.0, &mut *self.queues, queue);
-        self.slab.update(
+        let started = self.slab.update(
             handle,
             #[inline(always)]
             |slot| {
-                *slot = Slot {
-                    next,
-                    queue: links,
-                    value,
-                };
-                ((), slot.value.due())
+                slot.value = value;
+                slot.next = self.index.chain(handle, slot.value.keys());
+                slot.queue = Links::alone(handle.0);
+                let started = slot.queue.start(handle.0, &mut *self.queues, queue);
+                (started, slot.value.due())
             },
         );
-        self.rings().finish(started);
+        self.rings().finish(started.flatten());
         self.len = self.len.wrapping_add(1);
         Ok(handle)
     }
@@ -179,11 +173,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         if !should_go(&slot.value) {
             return false;
         }
-        let (keys, next, links) = (
-            [slot.value.key(FIRST), slot.value.key(SECOND)],
-            slot.next,
-            slot.queue,
-        );
+        let (keys, next, links) = (slot.value.keys(), slot.next, slot.queue);
         self.unchain(handle, keys, next);
         self.rings().close_gap(handle.0, links);
         self.slab.give_back(handle);
@@ -198,31 +188,14 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     pub(crate) fn rekey(&mut self, handle: Handle, change: impl FnOnce(&mut T)) -> Option<()> {
         let slot = self.slab.get_mut(handle)?;
         let (value, next) = (&mut slot.value, slot.next);
-        let old = [value.key(FIRST), value.key(SECOND)];
+        let old = value.keys();
         change(value);
-        let new = [value.key(FIRST), value.key(SECOND)];
+        let new = value.keys();
         if new != old {
             self.unchain(handle, old, next);
-            self.slab.get_mut(handle)?.next = self.chain(handle, new);
+            self.slab.get_mut(handle)?.next = self.index.chain(handle, new);
         }
         Some(())
-    }
-
-    /// Puts `handle` at the start of its chains, and returns what must follow it.
-    #[inline(always)]
-    fn chain(&mut self, handle: Handle, [first, second]: [Option<Key>; 2]) -> Chains {
-        let first = self
-            .bucket::<FIRST>(first)
-            .map_or(END, |it| replace(it, handle));
-        let second = self
-            .bucket::<SECOND>(second)
-            .map_or(END, |it| replace(it, handle));
-        [first, second]
-    }
-
-    #[inline(always)]
-    fn bucket<const BY: bool>(&mut self, key: Option<Key>) -> Option<&mut Handle> {
-        Some(pick(self.index.chains_mut(self.hash_key.hash(key?))?, BY))
     }
 
     #[inline(always)]
@@ -239,7 +212,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         handle: Handle,
         next: Handle,
     ) -> Option<()> {
-        let mut link = self.bucket::<BY>(key)?;
+        let mut link = self.index.bucket(key?, BY)?;
         while *link != handle {
             let following = *link;
             link = pick(&mut self.slab.get_mut(following)?.next, BY);
@@ -282,7 +255,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
             self.slab.earliest = Tick::PASSED;
         } else if self.len == 0 && self.slab.earliest == Tick::NEVER {
             self.slab.clear();
-            self.index = Index::new();
+            self.index = Index::new(self.index.hash_key);
         }
         due
     }
@@ -297,11 +270,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// Allocates what a table lacks, with no access to it.
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
         Some(Supply(match shortage {
-            Shortage::Chunk => Part::Chunk(M::block(|_| Slot {
-                next: [END; 2],
-                queue: Links::default(),
-                value: T::BLANK,
-            })?),
+            Shortage::Chunk => Part::Chunk(M::slice(SLOTS)?),
             Shortage::Chunks(len) => Part::Chunks(M::slice(len)?),
             Shortage::Page => Part::Page(M::block(|_| [END; 2])?),
             Shortage::Pages(len) => Part::Pages(M::slice(len)?),
@@ -320,7 +289,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     }
 
     fn grow_index(&mut self, page: Page<M>) {
-        let (slab, hash_key) = (&mut self.slab, self.hash_key);
+        let (slab, hash_key) = (&mut self.slab, self.index.hash_key);
         self.index.grow(page, |old, new, bit| {
             let stays = |value: &T, by| {
                 value

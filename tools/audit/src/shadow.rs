@@ -103,10 +103,9 @@ impl Shadow {
     }
 
     fn judge_outbound(&mut self, slave: i32, passage: &Passage, findings: &mut Findings) {
-        let (mut sent, mut ours) = (passage.call.mad, passage.call.mad);
-        let sent = Mad::new(&mut sent);
+        let (sent, mut ours) = (Mad(passage.call.mad), passage.call.mad);
         let verdict = self.core.multiplex(slave, &mut ours);
-        let key = Mad::new(&mut ours).local_id();
+        let key = Mad(ours).local_id();
         let is_sender = |entry: &EntryView| {
             (Some(entry.function), entry.sl_cm_id) == (Function::new(slave), sent.local_id())
         };
@@ -136,12 +135,12 @@ impl Shadow {
             }
         }
 
-        let (Some(entry), Some(message), Some(mut theirs)) =
+        let (Some(entry), Some(message), Some(theirs)) =
             (entry, sent.message(), passage.translated())
         else {
             return;
         };
-        let wire_id = Mad::new(&mut theirs).local_id();
+        let wire_id = Mad(theirs).local_id();
         let new_timer = Timer::of_new_entry(self.driver);
         let Some(connection) = self.connections.get(key) else {
             return self.connections.add(entry, wire_id, new_timer);
@@ -176,14 +175,13 @@ impl Shadow {
             _ => (Link::Roce, None),
         };
         let is_dropped = matches!(passage.outcome, Outcome::Dropped);
-        let mut ours = passage.call.mad;
-        let mut mad = Mad::new(&mut ours);
+        let mut mad = Mad(passage.call.mad);
         let name = name(&mad);
         let Some((function, opening)) = self.prepare_inbound(&mut mad, passage) else {
             findings.unjudged_drops += u64::from(is_dropped);
             return None;
         };
-        let verdict = self.core.demux(link, &mut ours);
+        let verdict = self.core.demux(link, &mut mad.0);
         self.follow_core(findings);
         let Verdict::Pass(owner) = verdict else {
             return None;
@@ -208,7 +206,7 @@ impl Shadow {
     /// a connection that is not followed.
     fn prepare_inbound(
         &mut self,
-        mad: &mut Mad<'_>,
+        mad: &mut Mad,
         passage: &Passage,
     ) -> Option<(Option<Function>, Option<Opening>)> {
         let Some(message) = mad.message() else {
@@ -251,7 +249,7 @@ impl Shadow {
 
     /// The C code looks a REQ's GUID up in the table that the module would use, so its answer
     /// stands in for that table.
-    fn note_request(&mut self, req: &Mad<'_>, function: Option<Function>, opening: Opening) {
+    fn note_request(&mut self, req: &Mad, function: Option<Function>, opening: Opening) {
         self.core.host.guids.fill(0);
         if let Some(function) = function {
             self.core.host.guids[usize::from(function.number())] = req.req_target_guid();
@@ -287,11 +285,11 @@ fn blame_if_kept(connection: &Connection, leak: Leak, findings: &mut Findings) {
     }
 }
 
-fn is_timeout_rej(mad: &Mad<'_>) -> bool {
+fn is_timeout_rej(mad: &Mad) -> bool {
     mad.message() == Some(Message::Rej) && mad.rej_reason() == REASON_TIMEOUT
 }
 
-fn name(mad: &Mad<'_>) -> &'static str {
+fn name(mad: &Mad) -> &'static str {
     match mad.message() {
         _ if is_timeout_rej(mad) => "timeout REJ",
         Some(message) => message.name(),

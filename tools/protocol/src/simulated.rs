@@ -102,12 +102,14 @@ impl<M: Memory> SimulatedDevice<M> {
 
     pub fn multiplex(&mut self, slave: i32, mad: &mut [u8; Mad::SIZE]) -> Verdict {
         let port = self.port;
-        crate::multiplex(&mut self.lock(), port, slave, &mut Mad::new(mad)).expect("the map stays")
+        edit(mad, |mad| {
+            crate::multiplex(&mut self.lock(), port, slave, mad)
+        })
     }
 
     pub fn demux(&mut self, link: Link, mad: &mut [u8; Mad::SIZE]) -> Verdict {
         let port = self.port;
-        crate::demux(&mut self.lock(), port, link, &mut Mad::new(mad)).expect("the map stays")
+        edit(mad, |mad| crate::demux(&mut self.lock(), port, link, mad))
     }
 
     pub fn inherit(
@@ -175,4 +177,11 @@ impl<M: Memory> SimulatedDevice<M> {
         self.reload();
         self.restore(&state, Interim::Idle);
     }
+}
+
+fn edit(bytes: &mut [u8; Mad::SIZE], handler: impl FnOnce(&mut Mad) -> Option<Verdict>) -> Verdict {
+    let mut mad = Mad(*bytes);
+    let verdict = handler(&mut mad).expect("the map stays");
+    *bytes = mad.0;
+    verdict
 }

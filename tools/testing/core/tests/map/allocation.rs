@@ -111,7 +111,7 @@ fn memory_that_is_supplied_twice_or_late_does_no_harm() {
             next_id: &mut next_id,
         };
         let mut req = Mad::new(Message::Req).ids(id, 0);
-        let verdict = protocol::multiplex(&mut lock, 1, 1, &mut protocol::Mad::new(&mut req.0));
+        let verdict = protocol::multiplex(&mut lock, 1, 1, &mut protocol::Mad(req.0));
         assert!(matches!(verdict, Some(Verdict::Pass(_))));
     }
     assert!((0..5000).all(|id| rig.holds(1, id)));

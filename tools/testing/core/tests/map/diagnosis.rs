@@ -226,12 +226,24 @@ fn a_loss_in_the_driver_names_its_connection() {
     let mut rig = Rig::new();
     let wire_id = connect(&mut rig);
     let (mut req, device) = (Mad::new(Message::Req).ids(wire_id, 0), &mut rig.device);
-    let req = protocol::Mad::new(&mut req.0);
-    (device.map).count_loss(&device.host, function(1), Loss::RingFull, true, &req);
+    let req = protocol::Mad(req.0);
+    (device.map).count_loss(&device.host, 1, function(1), Loss::RingFull, true, &req);
     let what = format!("cause=lost_ring_full by=host reason=- resends=0 {TO_NVME}");
     assert_eq!(
         (failures(&rig), rig.figure(Figure::LostRingFull)),
         (vec![what], 1)
+    );
+}
+
+#[test]
+fn a_lost_request_names_the_port_that_it_came_by() {
+    let mut rig = Rig::new();
+    let (req, device) = (protocol::Mad(Mad::new(Message::Req).0), &mut rig.device);
+    (device.map).count_loss(&device.host, 2, function(1), Loss::Pkey, false, &req);
+    let failures = failures(&rig);
+    assert!(
+        failures[0].ends_with("opened_by=peer port=2"),
+        "{failures:?}"
     );
 }
 

@@ -69,7 +69,7 @@ fn a_flood_at_one_roce_function_costs_a_neighbour_no_record() {
     let mut deliver = |to: u8, id: u32| {
         let mut req = request(to, to.into(), id);
         let _ = rig.device.demux(Link::Roce, &mut req.0);
-        (rig.device.map).charge_request(function(to), &protocol::Mad::new(&mut req.0));
+        (rig.device.map).charge_request(function(to), &protocol::Mad(req.0));
     };
     (0..FLOOD).for_each(|id| deliver(1, id));
     (0..10_000).for_each(|id| deliver(2, id));
