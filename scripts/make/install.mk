@@ -11,7 +11,7 @@ SYSTEM_DIR = $(if $(filter /usr /usr/local,$(PREFIX)),$(PREFIX)/lib,/etc)
 
 COMMAND := build/command/mlx4-cm-pv
 COMMAND_CRATE := tools/mlx4-cm-pv
-COMMAND_SOURCES := $(shell find $(wildcard $(COMMAND_CRATE) tools/audit tools/protocol src/protocol) -type f)
+COMMAND_SOURCES := $(shell find $(wildcard $(COMMAND_CRATE) tools/audit tools/capture tools/protocol src/protocol) -type f)
 SETTINGS := $(COMMAND_CRATE)/mlx4-cm-pv.toml
 MONITORING := $(COMMAND_CRATE)/monitoring
 BUILT_MODULE = build/kbuild/mlx4_cm_pv.ko

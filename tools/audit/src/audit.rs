@@ -89,7 +89,7 @@ impl Audit {
         if trace.is_empty() {
             self.take_steps(now, judging)?;
         }
-        self.capture.as_mut().map_or(Ok(()), Capture::flush)
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Summary> {
@@ -100,7 +100,6 @@ impl Audit {
                 self.take_step(time, step, judging)?;
             }
         }
-        self.capture.as_mut().map_or(Ok(()), Capture::flush)?;
         for mut device in self.devices {
             if let Some(mut shadow) = device.shadow {
                 shadow.advance_to(self.now, &mut device.findings);

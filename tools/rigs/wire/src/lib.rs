@@ -17,7 +17,6 @@
 
 #![forbid(unsafe_code)]
 
-mod capture;
 mod delay;
 mod fault;
 mod parse;

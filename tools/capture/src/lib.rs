@@ -2,6 +2,8 @@
 
 //! Writes pcap files.
 
+#![forbid(unsafe_code)]
+
 use std::{
     fs::File,
     io::{self, Write},
@@ -25,6 +27,7 @@ pub enum Link {
     /// Ethernet frames without the FCS.
     Ethernet = 1,
     /// InfiniBand packets from LRH to VCRC, each in an ERF record as ibdump writes them.
+    /// Wireshark does not open pcap's own link type for them, 247.
     InfiniBand = 197,
 }
 
@@ -60,7 +63,8 @@ impl<W: Write> Capture<W> {
         self.record_at(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), packet)
     }
 
-    fn record_at(&mut self, time: Duration, packet: &[u8]) -> io::Result<()> {
+    /// Adds `packet` with a time since 1970.
+    pub fn record_at(&mut self, time: Duration, packet: &[u8]) -> io::Result<()> {
         let prefix = match self.link {
             Link::Ethernet => Vec::new(),
             Link::InfiniBand => erf_header(time, packet.len()),
@@ -90,7 +94,7 @@ fn erf_header(time: Duration, length: usize) -> Vec<u8> {
     header
 }
 
-/// An InfiniBand unreliable datagram, for a rig that moves payloads and has no packet to record.
+/// An InfiniBand unreliable datagram, for whoever sees payloads and has no packet to record.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Datagram<'a> {
     pub source_lid: u16,
@@ -142,7 +146,6 @@ impl Datagram<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use mad::Message;
 
     const FIRST_RECORD: usize = 24;
 
@@ -179,7 +182,7 @@ mod tests {
 
     #[test]
     fn a_mad_makes_a_packet_of_72_words() {
-        let mad = mad::Mad::new(Message::Req).0;
+        let mad = [7; 256];
         let datagram = Datagram {
             source_lid: 1,
             destination_lid: 2,
