@@ -62,7 +62,8 @@ stage_failures() {
 	mras=$(count_messages "$WIRE" MRA)
 	on vf2 serve stalled cm-probe accept "$SERVER:7004" --after 3000
 	on vf2 serve abandoned cm-probe accept "$SERVER:7005" --after 3000
-	on vf2 serve lost_rep cm-probe accept "$SERVER:7003"
+	# cm-probe would do without the RTU, and so never resend its REP.
+	on vf2 serve lost_rep rping -s -a "$SERVER" -p 7003
 	card_control fault 'drop REQ from 2; drop REP from 2'
 	on vf2 start lost_req cm-probe connect "$CLIENT:7002" 0
 	on vf1 start lost_rep cm-probe connect "$SERVER:7003" 0
