@@ -69,10 +69,12 @@ impl Iterator for Handles {
     }
 }
 
-/// One place in the directory of chunks.
+pub(super) type Chunk<S, M> = <M as Memory>::Block<S, SLOTS>;
+
+/// One place in the directory of chunks. A table's last survivor pins all of these, so keep it small.
 pub(super) struct Shelf<S, M: Memory> {
-    /// Empty if it was released.
-    chunk: M::Slice<S>,
+    /// `None` if it was released.
+    chunk: Option<Chunk<S, M>>,
     /// A bit for each vacant slot.
     vacant: u64,
     /// A bit for each slot that is ever due.
@@ -86,7 +88,7 @@ pub(super) struct Shelf<S, M: Memory> {
 impl<S, M: Memory> Default for Shelf<S, M> {
     fn default() -> Self {
         Self {
-            chunk: Default::default(),
+            chunk: None,
             vacant: 0,
             timed: 0,
             due: Tick::NEVER,
@@ -152,13 +154,13 @@ impl<S, M: Memory> Slab<S, M> {
     #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<&S> {
         let shelf = self.shelves.get(handle.shelf() as usize)?;
-        shelf.chunk.get(handle.slot() as usize)
+        shelf.chunk.as_ref()?.get(handle.slot() as usize)
     }
 
     #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<&mut S> {
         let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
-        shelf.chunk.get_mut(handle.slot() as usize)
+        shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)
     }
 
     /// Lets `change` alter a slot and say when that is due.
@@ -169,7 +171,7 @@ impl<S, M: Memory> Slab<S, M> {
         change: impl FnOnce(&mut S) -> (R, Tick),
     ) -> Option<R> {
         let shelf = self.shelves.get_mut(handle.shelf() as usize)?;
-        let (result, due) = change(shelf.chunk.get_mut(handle.slot() as usize)?);
+        let (result, due) = change(shelf.chunk.as_mut()?.get_mut(handle.slot() as usize)?);
         if due == Tick::NEVER {
             shelf.timed &= !handle.bit();
         } else {
@@ -199,13 +201,13 @@ impl<S, M: Memory> Slab<S, M> {
         self.earliest = number.map_or(self.wheel.earliest, |_| Tick::PASSED);
         let (shelf, place) = (number?, self.shelves.get_mut(number? as usize)?);
         place.due = Tick::NEVER;
+        let chunk = place.chunk.as_deref().map_or(&[][..], |it| it);
         let (mut slots, mut next) = (0, Tick::NEVER);
         for handle in (Handles {
             shelf,
             slots: place.timed,
         }) {
-            match place
-                .chunk
+            match chunk
                 .get(handle.slot() as usize)
                 .map_or(Tick::NEVER, &due_of)
             {
@@ -261,7 +263,7 @@ impl<S, M: Memory> Slab<S, M> {
                 chunk,
                 ..
             }) if self.chunks > CHUNKS_KEPT => {
-                (*chunk, self.chunks) = (Default::default(), self.chunks.saturating_sub(1));
+                (*chunk, self.chunks) = (None, self.chunks.saturating_sub(1));
                 self.by_room().push(BARE, number);
             }
             _ => self.by_room().push(OPEN, number),
@@ -283,12 +285,12 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// Takes a chunk, unless there is room already.
-    pub(super) fn add_chunk(&mut self, chunk: M::Slice<S>) {
+    pub(super) fn add_chunk(&mut self, chunk: Chunk<S, M>) {
         let (None, Some(number)) = (self.by_room().first(OPEN), self.bare_shelf()) else {
             return;
         };
         if let Some(shelf) = self.shelves.get_mut(number as usize) {
-            (shelf.chunk, shelf.vacant) = (chunk, ALL_VACANT);
+            (shelf.chunk, shelf.vacant) = (Some(chunk), ALL_VACANT);
             if number == self.unused {
                 (shelf.by_room, shelf.by_time) = (Links::alone(number), Links::alone(number));
                 self.unused = number.saturating_add(1);

@@ -8,7 +8,7 @@ use super::{
     index::{pick, Chains, HashKey, Index, Key, Page, END, FIRST, SECOND},
     memory::{Full, Memory, Shortage},
     rings::{head, Links, Nodes, Rings},
-    slab::{Handle, Handles, Shelf, Slab, SLOTS},
+    slab::{Chunk, Handle, Handles, Shelf, Slab, SLOTS},
     wheel::Tick,
 };
 
@@ -56,7 +56,7 @@ impl<T, M: Memory> Nodes for &mut Slab<Slot<T>, M> {
 pub(crate) struct Supply<T, M: Memory>(Part<T, M>);
 
 enum Part<T, M: Memory> {
-    Chunk(M::Slice<Slot<T>>),
+    Chunk(Chunk<Slot<T>, M>),
     Chunks(M::Slice<Shelf<Slot<T>, M>>),
     Page(Page<M>),
     Pages(M::Slice<Option<Page<M>>>),
@@ -270,7 +270,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// Allocates what a table lacks, with no access to it.
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
         Some(Supply(match shortage {
-            Shortage::Chunk => Part::Chunk(M::slice(SLOTS)?),
+            Shortage::Chunk => Part::Chunk(M::block(|_| Slot::default())?),
             Shortage::Chunks(len) => Part::Chunks(M::slice(len)?),
             Shortage::Page => Part::Page(M::block(|_| [END; 2])?),
             Shortage::Pages(len) => Part::Pages(M::slice(len)?),
