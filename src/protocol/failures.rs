@@ -112,6 +112,18 @@ pub struct Failure {
     pub(super) id: u32,
 }
 
+impl Failure {
+    pub(super) fn new(at: Instant, cause: Cause, resends: u8, opening: Opening, id: u32) -> Self {
+        Self {
+            at,
+            cause,
+            resends,
+            opening,
+            id,
+        }
+    }
+}
+
 /// Its fields as debugfs lists them, from the cause on.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -303,17 +303,8 @@ impl<M: Memory> IdMap<M> {
             } => (Cause::Rejected { by, reason }, resends),
             News::Overdue { what, by, resends } => (Cause::NoAnswer { by, to: what }, resends),
         };
-        let (at, opening, id) = (host.now(), *opening, entry.sl_cm_id);
-        accounts.fail(
-            Some(function),
-            Failure {
-                at,
-                cause,
-                resends,
-                opening,
-                id,
-            },
-        );
+        let failure = Failure::new(host.now(), cause, resends, *opening, entry.sl_cm_id);
+        accounts.fail(Some(function), failure);
     }
 
     #[cold]

@@ -44,16 +44,7 @@ impl<M: Memory> IdMap<M> {
             (None, Some(message)) if !outbound => Opening::of(mad, message, End::Peer, port, at),
             _ => Opening::UNKNOWN,
         };
-        let (cause, resends, id) = (Cause::Lost(loss), 0, mad.local_id());
-        self.accounts.fail(
-            Some(function),
-            Failure {
-                at,
-                cause,
-                resends,
-                opening,
-                id,
-            },
-        );
+        let failure = Failure::new(at, Cause::Lost(loss), 0, opening, mad.local_id());
+        self.accounts.fail(Some(function), failure);
     }
 }

@@ -238,24 +238,12 @@ impl<M: Memory> IdMap<M> {
             }
         }
         let opening = Opening::of(mad, message, End::Function, port, at);
-        let (resends, id) = (
-            0,
-            if message == Message::Rej {
-                mad.remote_id()
-            } else {
-                mad.local_id()
-            },
-        );
-        self.accounts.fail(
-            Some(function),
-            Failure {
-                at,
-                cause,
-                resends,
-                opening,
-                id,
-            },
-        );
+        let id = match message {
+            Message::Rej => mad.remote_id(),
+            _ => mad.local_id(),
+        };
+        let failure = Failure::new(at, cause, 0, opening, id);
+        self.accounts.fail(Some(function), failure);
     }
 
     #[inline(always)]

@@ -398,21 +398,9 @@ impl<M: Memory> Requests<M> {
         if let Some(Filed { record, owner, .. }) = self.table.get_mut(handle) {
             record.wait.expects_answer = false;
             record.request.abandoned |= matches!(cause, Cause::Rejected { .. });
-            let (resends, opening, id) = (
-                record.wait.resends,
-                record.request.opening,
-                record.peer_cm_id,
-            );
-            accounts.fail(
-                owner.known_function(),
-                Failure {
-                    at,
-                    cause,
-                    resends,
-                    opening,
-                    id,
-                },
-            );
+            let (resends, opening) = (record.wait.resends, record.request.opening);
+            let failure = Failure::new(at, cause, resends, opening, record.peer_cm_id);
+            accounts.fail(owner.known_function(), failure);
         }
     }
 
