@@ -13,7 +13,7 @@
 TRACING=/sys/kernel/tracing
 EVENTS=$TRACING/events/workqueue
 SAMPLES=10
-FLOOD=10000
+ENDLESS=4000000000
 # No port has this LID, so a MAD costs the PF only its way out.
 NOWHERE="9 fe80::9"
 
@@ -39,55 +39,80 @@ find_neighbours_work() {
 		echo 'slave == 2' >$TRACING/events/card/served/filter && echo 1 >$TRACING/events/card/served/enable"
 }
 
-# Prints the instructions from each arrival until the MAD is sent on, least first.
-# The work also runs when there is nothing to do.
+# Prints the instructions from each arrival until the MAD is sent on, least first. The work
+# also runs when there is nothing to do. Of MADs that it serves together, the first is timed.
 waits() {
 	on pf cat "$TRACING/trace" | sed -nE 's/.* ([0-9]+): (workqueue_queue_work|workqueue_execute_start|served): .*/\2 \1/p' | awk '
 		/queue_work/ { queued = $2 }
 		/execute_start/ { arrived = queued }
-		/served/ { printf "%.0f\n", $2 - arrived }' | sort -n
+		/served/ && arrived { printf "%.0f\n", $2 - arrived; arrived = 0 }' | sort -n
 }
 
-reqs_on_wire() {
-	count_messages "$WIRE" REQ
+# Counts the MADs that the PF has sent on, or refused for the quota.
+handled() {
+	local refused
+	refused=$(read_module drops/over_quota 2>/dev/null) || refused=0
+	echo $(($(count_messages "$WIRE" REQ) + refused))
 }
 
-# measure FLOODED_MADS
-measure() {
-	local before waits
-	before=$(reqs_on_wire)
-	on pf ": >$TRACING/trace"
-	trace "work == 0x$(<"$card/work")"
-	if [ "$1" != 0 ]; then
-		on vf1 start flood cm-probe flood "$1" "$NOWHERE"
-		wait_for 60 has_more_than "$before" REQ
-	fi
-	on vf2 "for _ in {1..$SAMPLES}; do cm-probe flood 1 $NOWHERE; done"
-	[ "$1" = 0 ] || on vf1 finish flood
-	wait_for 300 is_idle
-	mapfile -t waits < <(waits)
-	echo "$(($(reqs_on_wire) - before)) MADs served; the neighbour waited, in instructions: ${waits[*]}"
-	expect_eq "the neighbour's MADs that were served" ${#waits[@]} "$SAMPLES"
+has_handled() {
+	[ "$(handled)" -ge "$1" ]
 }
 
 is_idle() {
 	local before
-	before=$(reqs_on_wire)
+	before=$(handled)
 	sleep 2
-	[ "$(reqs_on_wire)" = "$before" ]
+	[ "$(handled)" = "$before" ]
+}
+
+sample() {
+	on pf ": >$TRACING/trace"
+	trace "work == 0x$(<"$card/work")"
+	on vf2 "for _ in {1..$SAMPLES}; do cm-probe flood 1 $NOWHERE; done"
+}
+
+report() {
+	wait_for 300 is_idle
+	echo "the neighbour waited, in instructions: $(waits | xargs)"
+	expect_eq "the neighbour's MADs that were served" "$(on pf grep -c ' served: ' "$TRACING/trace")" "$SAMPLES"
+}
+
+quiet() {
+	sample
+	report
+}
+
+flooded() {
+	local before
+	before=$(handled)
+	on vf1 start flood cm-probe flood "$ENDLESS" "$NOWHERE"
+	wait_for 60 has_handled $((before + 1000))
+	sample
+	on vf1 test ! -s /tmp/flood.status || fail "the flood ended before the last sample"
+	on vf1 stop flood
+	report
+	echo "the flood had $(($(handled) - before - SAMPLES)) MADs"
+}
+
+# with_quota N: the flood meets that quota.
+with_quota() {
+	on pf mlx4-cm-pv quota --temporary 1 "$1" >/dev/null
+	flooded
 }
 
 ktap_print_header
-ktap_set_plan 8
+ktap_set_plan 9
 card_start --pcap "$WIRE" || exit
 CARD_CLOCK=count card_boot pf
 card_boot vf1
 card_boot vf2
 require "the drivers load, and each port comes up" card_load_drivers
 require "the neighbour's work item is found" find_neighbours_work
-check "C code, quiet" measure 0
-check "C code, flooded" measure "$FLOOD"
+check "C code, quiet" quiet
+check "C code, flooded" flooded
 require "the module attaches" attach
-check "module, quiet" measure 0
-check "module, flooded" measure "$FLOOD"
+check "module, quiet" quiet
+check "module, flooded" with_quota 16000000
+check "module, with all of the flood dropped in its hook" with_quota 1
 end
