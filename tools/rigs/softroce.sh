@@ -57,9 +57,16 @@ softroce_command() {
 	[[ $# -ge 2 && -v SOFTROCE_HOSTS[$1] ]] ||
 		softroce_fail "give a host (vf1, vf2 or peer) and a command" || return
 	[ -S "$SOFTROCE/control" ] || softroce_fail "the rig is down; run 'softroce up'" || return
-	command=()
-	[ ! -e "/run/netns/$1" ] || command=(ip netns exec "$1")
-	command+=("${@:2}")
+	command=("${@:2}")
+	if [ -e "/run/netns/$1" ]; then
+		command=(ip netns exec "$1" "${command[@]}")
+		return
+	fi
+	# With every address local, a client that is not bound would connect to itself.
+	case " ${*:2} " in
+	*" rping "*) command+=(-I "$1") ;;
+	*" ucmatose "* | *" udaddy "* | *" cmtime "*) command+=(-b "$1") ;;
+	esac
 }
 
 on() {
@@ -128,18 +135,20 @@ softroce_plug() {
 }
 
 softroce_up() {
-	local host
+	local host flat=${1:-}
 
 	[[ ${1:---flat} == --flat ]] || softroce_fail "'$1' is not --flat" || return
 	[ ! -S "$SOFTROCE/control" ] || softroce_fail "the rig is up already" || return
 	modprobe -a mlx4_ib rdma_rxe rdma_ucm tun || return
+	# Older Soft-RoCE sends and receives in the first namespace only.
+	grep -qw rxe_ns_init /proc/kallsyms || flat=--flat
 	[ -d /sys/module/mlx4_cm_standin ] || insmod "$MODULES/mlx4_cm_standin.ko" || return
 	softroce_preload && standin create 0 master 2 || return
 	# It outlives the caller, so it must not hold a pipe of the caller's open.
 	setsid -f softroce-switch "$SOFTROCE" serve vf1=1 vf2=2 peer &>"$SOFTROCE/errors"
 	softroce_await 60 test -S "$SOFTROCE/control" || softroce_fail "$(<"$SOFTROCE/errors")" || return
 	for host in vf1 vf2 peer; do
-		softroce_plug $host "${1:-}" || return
+		softroce_plug $host "$flat" || return
 	done
 }
 

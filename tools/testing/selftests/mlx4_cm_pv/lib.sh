@@ -227,8 +227,12 @@ load_standin() {
 }
 
 # Since 7.3 the C code frees a handshake that has not ended after 60 s.
+# The debug kernel has no BTF, but its modules have DWARF.
 c_code_times_handshakes() {
-	modprobe mlx4_ib && grep -qa rtu_timeout /sys/kernel/btf/mlx4_ib
+	local types=/sys/kernel/btf/mlx4_ib
+	modprobe mlx4_ib || return
+	[ -e $types ] || types=$(modinfo -n mlx4_ib)
+	grep -qa rtu_timeout "$types"
 }
 
 # Linux 6.1 makes no trace events for a livepatch, and says so when one is loaded.

@@ -36,6 +36,13 @@ expect_verdict() {
 	[[ $(tail -n 1 audit.out) == "$1"* ]] || fail "the last line does not begin '$1'"
 }
 
+# The audit sees what a MAD became when its handler returns, or else when the driver
+# sends it on, which the stand-in never does. So on a kernel such as 6.1 it must not
+# guess here, and the card's tests show what it finds.
+sees_results() {
+	grep -qF 'kernel return probes support' "$TRACING/README"
+}
+
 old_connections_are_not_blamed() {
 	standin create 0
 	connect 1 10
@@ -59,8 +66,13 @@ faults_are_found() {
 	sleep 35
 	send "$EINVAL" out dreq vf=1 local=10 remote=7
 	end_audit TERM
-	grep -A 1 'function 1: ' audit.out | grep -q 'dropped an outbound DREQ'
-	expect_verdict "The module would help: it avoids the 1 fault"
+	if sees_results; then
+		grep -A 1 'function 1: ' audit.out | grep -q 'dropped an outbound DREQ'
+		expect_verdict "The module would help: it avoids the 1 fault"
+	else
+		grep -q '^Not judged: 1 message' audit.out
+		expect_verdict "The module would not have helped"
+	fi
 }
 
 lost_events_are_reported() {
@@ -108,7 +120,11 @@ captures_with_the_module_loaded() {
 	grep -q '^Saw 8 CM messages' audit.out
 	expect_verdict "The module is loaded"
 	scenario replay saved.pcap | tee replay.out
-	expect_eq "the ends replayed" "$(grep -c '^ok ' replay.out)" 3
+	if sees_results; then
+		expect_eq "the ends replayed" "$(grep -c '^ok [^#]*$' replay.out)" 3
+	else
+		expect_eq "the ends with one direction" "$(grep -c '^ok .*only one direction' replay.out)" 4
+	fi
 }
 
 run_cases old_connections_are_not_blamed faults_are_found lost_events_are_reported \
