@@ -229,15 +229,18 @@ impl<M: Memory> IdMap<M> {
     ) {
         let (owner, at) = (self.accounts.of(function).owner, host.now());
         let message = mad.message().unwrap_or(Message::Rej);
-        let answered = self.requests.answered_by(owner, mad).filter(|(_, filed)| {
-            filed.record.request.is_new && !matches!(message, Message::Req | Message::SidrReq)
-        });
-        if let Some((record, _)) = answered {
+        let is_answer = !matches!(message, Message::Req | Message::SidrReq);
+        let answered = self.requests.answered_by(owner, mad).filter(|_| is_answer);
+        let answered = answered.map(|(handle, filed)| (handle, filed.record.request));
+        if let Some((record, _)) = answered.filter(|(_, request)| request.is_new) {
             if self.requests.charge(&mut self.accounts, record, function) {
                 return self.requests.fail(&mut self.accounts, record, cause, at);
             }
         }
-        let opening = Opening::of(mad, message, End::Function, port, at);
+        let opening = match answered {
+            Some((_, request)) => request.opening,
+            None => Opening::of(mad, message, End::Function, port, at),
+        };
         let id = match message {
             Message::Rej => mad.remote_id(),
             _ => mad.local_id(),

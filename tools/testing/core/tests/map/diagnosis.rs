@@ -269,3 +269,16 @@ fn a_guest_pushes_out_only_its_own_failures_oldest_first() {
         32
     );
 }
+
+#[test]
+fn refusing_the_resend_of_an_answered_request_names_its_peer() {
+    let mut rig = Rig::new();
+    be_asked(&mut rig);
+    answer(&mut rig, Mad::new(Message::Rep));
+    // The server has ended meanwhile, so no cm_id answers.
+    be_asked(&mut rig);
+    let rej = refusal(8).ids(0, PEER).with(Field::Tid, PEER.into());
+    rig.send_mad(1, rej).unwrap();
+    let row = format!("cause=rejected by=function reason=8 resends=0 {FROM_NFS}");
+    assert_eq!(failures(&rig), [row]);
+}
