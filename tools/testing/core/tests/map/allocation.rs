@@ -110,7 +110,7 @@ fn memory_that_is_supplied_twice_or_late_does_no_harm() {
             rig: &mut rig,
             next_id: &mut next_id,
         };
-        let mut req = Mad::new(Message::Req).ids(id, 0);
+        let req = Mad::new(Message::Req).ids(id, 0);
         let verdict = protocol::multiplex(&mut lock, 1, 1, &mut protocol::Mad(req.0));
         assert!(matches!(verdict, Some(Verdict::Pass(_))));
     }

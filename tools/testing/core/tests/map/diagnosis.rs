@@ -225,7 +225,7 @@ fn the_resends_of_a_refused_message_share_a_row() {
 fn a_loss_in_the_driver_names_its_connection() {
     let mut rig = Rig::new();
     let wire_id = connect(&mut rig);
-    let (mut req, device) = (Mad::new(Message::Req).ids(wire_id, 0), &mut rig.device);
+    let (req, device) = (Mad::new(Message::Req).ids(wire_id, 0), &mut rig.device);
     let req = protocol::Mad(req.0);
     (device.map).count_loss(&device.host, 1, function(1), Loss::RingFull, true, &req);
     let what = format!("cause=lost_ring_full by=host reason=- resends=0 {TO_NVME}");
