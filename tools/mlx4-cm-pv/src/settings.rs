@@ -162,9 +162,10 @@ impl Settings {
 
     /// Says which sections are for no function of this host's, since they may be misspelt.
     pub fn strays(&self, host: &Host) -> Option<String> {
-        let present = pci::PciFunction::all(host);
+        let functions = pci::PciFunction::all(host);
+        let present: Vec<_> = functions.iter().flat_map(|it| it.addresses()).collect();
         let mut strays: Vec<_> = self.function.keys().map(|it| &*it.0).collect();
-        strays.retain(|&address| !present.iter().any(|it| it.address == address));
+        strays.retain(|&address| !present.iter().any(|it| it == address));
         let (path, list) = (path(host), strays.join(", "));
         (!strays.is_empty()).then(|| format!("{}: no mlx4 function is at {list}", path.display()))
     }

@@ -39,7 +39,12 @@ impl PciFunction {
     }
 
     pub fn has_sriov_on(&self) -> bool {
-        link_name(&self.directory.join("virtfn0")).is_some()
+        self.addresses().nth(1).is_some()
+    }
+
+    /// Its own address, and those of its virtual functions.
+    pub fn addresses(&self) -> impl Iterator<Item = String> + '_ {
+        (0..).map_while(|function| function_address(&self.directory, &self.address, function))
     }
 
     /// Whether its RDMA device belongs to a network namespace other than sysfs's.
@@ -67,14 +72,37 @@ pub fn address(device: &Path, function: u32) -> Option<String> {
     if link_name(&pf.join("subsystem"))? != "pci" {
         return None;
     }
-    match function.checked_sub(1) {
-        None => link_name(&pf),
-        Some(vf) => link_name(&pf.join(format!("virtfn{vf}"))),
-    }
+    function_address(&pf, &link_name(&pf)?, function)
+}
+
+fn function_address(pf: &Path, pf_address: &str, function: u32) -> Option<String> {
+    let Some(vf) = function.checked_sub(1) else {
+        return Some(pf_address.into());
+    };
+    link_name(&pf.join(format!("virtfn{vf}"))).or_else(|| unlinked_address(pf, pf_address, vf))
+}
+
+/// The emulated card's VFs are not on the PF's bus, so this works one out as the PCI core would.
+fn unlinked_address(pf: &Path, pf_address: &str, vf: u32) -> Option<String> {
+    let sriov = |name| read(&pf.join(format!("sriov_{name}"))).ok()?.parse().ok();
+    let [count, offset, stride] = ["numvfs", "offset", "stride"].map(sriov);
+    let (count, offset, stride): (u32, u32, u32) = (count?, offset?, stride?);
+    let (domain, routing_id) = split(pf_address).filter(|_| vf < count)?;
+    Some(spell(domain, routing_id + offset + stride * vf))
 }
 
 /// Spells an address as sysfs does. lspci leaves out a domain of 0.
 pub fn parse_address(text: &str) -> Option<String> {
+    split(text).map(|(domain, routing_id)| spell(domain, routing_id))
+}
+
+fn spell(domain: u32, routing_id: u32) -> String {
+    let (bus, device, function) = (routing_id >> 8, (routing_id >> 3) & 0x1f, routing_id & 7);
+    format!("{domain:04x}:{bus:02x}:{device:02x}.{function}")
+}
+
+/// An address's domain and routing id.
+fn split(text: &str) -> Option<(u32, u32)> {
     let number = |digits, most| u32::from_str_radix(digits, 16).ok().filter(|&n| n <= most);
     let (slot, function) = text.split_once('.')?;
     let (domain, bus, device) = match slot.split(':').collect::<Vec<_>>()[..] {
@@ -82,11 +110,7 @@ pub fn parse_address(text: &str) -> Option<String> {
         [domain, bus, device] => (domain, bus, device),
         _ => return None,
     };
-    Some(format!(
-        "{:04x}:{:02x}:{:02x}.{}",
-        number(domain, u32::MAX)?,
-        number(bus, 0xff)?,
-        number(device, 0x1f)?,
-        number(function, 7)?
-    ))
+    let routing_id =
+        (number(bus, 0xff)? << 8) | (number(device, 0x1f)? << 3) | number(function, 7)?;
+    Some((number(domain, u32::MAX)?, routing_id))
 }

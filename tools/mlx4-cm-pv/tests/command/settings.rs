@@ -160,3 +160,22 @@ fn quota_adds_to_a_file_in_any_style() {
         assert_eq!([&all[1]["setting"], &all[2]["setting"]], [5, 70000]);
     }
 }
+
+#[test]
+fn a_function_that_is_not_on_the_bus_has_its_address_all_the_same() {
+    let mock = Mock::attached();
+    let pf = "sys/devices/0000:03:00.0";
+    for vf in 0..2 {
+        fs::remove_file(mock.path(&format!("{pf}/virtfn{vf}"))).unwrap();
+    }
+    for (name, value) in [("numvfs", "2"), ("offset", "255"), ("stride", "10")] {
+        mock.put(&format!("{pf}/sriov_{name}"), value);
+    }
+    mock.put(SETTINGS, &SAMPLE.replace("03:00.2", "04:01.1"));
+    let ended = mock.run("apply");
+    assert_eq!(ended.stderr, "");
+    assert_eq!(
+        ended.success(),
+        "min_hold=45\nmlx4_0: function 2: quota=200\n"
+    );
+}

@@ -23,7 +23,7 @@ a_guest_is_refused_untainted() {
 	expect_eq "a guest's load" "$(on vf1 "mlx4-cm-pv load $NEW; echo \$?")" \
 		"mlx4-cm-pv: this is a virtual function; load the module on the physical function's host"$'\n1'
 	expect_eq "its taint" "$(on vf1 cat /proc/sys/kernel/tainted)" "$before"
-	cm check "$NEW"
+	cm check "$NEW" | grep -E '^ok +card .* with SR-IOV'
 }
 
 # The parameters, the quotas, and the entries of the connections that stay open.

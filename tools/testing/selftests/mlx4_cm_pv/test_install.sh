@@ -15,6 +15,7 @@ here=$(dirname "$0")
 
 if [ -z "${OVERLAY_OPTIONS:-}" ]; then
 	! unshare --mount true 2>/dev/null || OVERLAY_OPTIONS=rw exec unshare --mount "$0"
+	unshare --map-root-user true || fail "this test mounts overlays; run it as root"
 	OVERLAY_OPTIONS=userxattr exec unshare --map-root-user --mount "$0"
 fi
 
