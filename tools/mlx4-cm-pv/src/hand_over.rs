@@ -41,6 +41,8 @@ pub struct HandOver<'a> {
     log: KernelLog,
     /// What the module has logged so far.
     lines: Vec<String>,
+    /// The memory that reading the module's file takes.
+    for_the_file: u64,
     _lock: Lock,
 }
 
@@ -63,6 +65,7 @@ impl<'a> HandOver<'a> {
             timeout,
             log: KernelLog::follow(host),
             lines: Vec::new(),
+            for_the_file: 0,
             _lock: lock,
         })
     }
@@ -73,9 +76,23 @@ impl<'a> HandOver<'a> {
         &self.lines
     }
 
+    /// Refuses unless the module's file fits in memory, and counts it into every later figure.
+    /// With debugging information it can be larger than the map.
+    pub fn require_room_for(&mut self, file: Option<&Path>) -> Result<()> {
+        let installed = || kmod::installed(self.host, MODULE).ok().flatten();
+        let path = file.map(Path::to_owned).or_else(installed);
+        // What is wrong with a file that is not there is for `check` to say.
+        let size = path
+            .and_then(|it| it.metadata().ok())
+            .map_or(0, |it| it.len());
+        // This command and the kernel each read it whole, and freed pages are slow to show again.
+        self.for_the_file = size.saturating_mul(2);
+        self.host.require_memory(self.verb, size)
+    }
+
     /// Refuses unless there is memory to hand every device back, and `extra` bytes more.
     pub fn require_memory(&self, snapshot: &Snapshot, extra: u64) -> Result<()> {
-        let mut needed = extra;
+        let mut needed = extra + self.for_the_file;
         for device in snapshot.devices.iter().filter(|it| it.attach.is_some()) {
             let estimate = device.items() * BYTES_PER_ITEM + MARGIN;
             needed += device.figure("memory_needed")?.unwrap_or(estimate);
@@ -157,7 +174,7 @@ impl<'a> HandOver<'a> {
         if let Some(needed) = memory_lacked(snapshot)? {
             bail!(
                 "could not take over: that needs {} of memory, and {} are available",
-                mib(needed),
+                mib(needed + self.for_the_file),
                 mib(self.host.available_memory()?)
             );
         }

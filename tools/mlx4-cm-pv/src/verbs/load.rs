@@ -52,6 +52,7 @@ impl Load {
         let settings = Settings::read(host)?;
 
         if patch == Patch::Disabled {
+            hand_over.require_room_for(file)?;
             check::require(host, file)?;
             hand_over.remove()?;
             let kept = saved.as_ref().map(Saved::parameters).unwrap_or_default();

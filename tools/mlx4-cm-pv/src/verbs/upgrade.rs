@@ -36,6 +36,7 @@ impl Upgrade {
         let mut hand_over = HandOver::begin(host, "upgrade", &self.patience)?;
         let (file, earlier) = (self.module.as_deref(), Saved::read(host)?);
         ensure!(host.is_loaded() || earlier.is_some(), NOT_LOADED);
+        hand_over.require_room_for(file)?;
         check_successor(host, file)?;
         let settings = Settings::read(host)?;
 

@@ -218,3 +218,13 @@ fn unload_tries_again_if_a_reader_gets_in_first() {
     contains(&mock.run("unload").success(), "the C code serves");
     assert_eq!(mock.get("calls"), "rmmod mlx4_cm_pv\nrmmod mlx4_cm_pv");
 }
+
+#[test]
+fn a_module_that_is_larger_than_the_free_memory_is_not_read() {
+    for (mock, verb) in [(Mock::bare(), "load"), (Mock::attached(), "upgrade")] {
+        mock.put("proc/meminfo", "MemAvailable: 1024 kB");
+        mock.put_bytes(INSTALLED, &vec![0; 2 << 20]);
+        mock.run(verb)
+            .refusal("needs 2.0 MiB of memory, and 1.0 MiB");
+    }
+}

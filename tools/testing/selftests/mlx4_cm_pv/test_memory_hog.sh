@@ -21,18 +21,19 @@ available_mib() {
 }
 
 # hog MIB: tenants that leave so much available. Each dd holds its one block of
-# memory while it waits to write it.
+# memory while it waits to write it. The first of that comes from the CPU's own
+# lists of free pages, which MemAvailable leaves out, so it takes several.
 hog() {
-	local surplus share
+	local surplus
 	tenants=()
 	put /proc/sys/vm/drop_caches 3
-	for share in 90 90 100 100; do
-		surplus=$((($(available_mib) - $1) * share / 100))
-		[ "$surplus" -gt 0 ] || continue
-		exec {pipe}< <(exec dd if=/dev/zero bs="${surplus}M" count=1 status=none)
+	while surplus=$(($(available_mib) - $1)) && [ "$surplus" -gt 0 ]; do
+		[ ${#tenants[@]} -lt 50 ] || fail "$surplus MiB too many are still available"
+		exec {pipe}< <(exec dd if=/dev/zero bs="$((surplus - surplus / 10))M" count=1 status=none)
 		tenants+=($!)
 		read -r -d '' -u "$pipe"
 	done
+	echo "${#tenants[@]} tenants leave $(available_mib) MiB"
 }
 
 release() {
