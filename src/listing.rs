@@ -7,9 +7,10 @@
 
 use core::fmt::{self, Display, Write};
 
-use kernel::{error::code::ESTALE, prelude::*};
+use kernel::prelude::*;
 
 use crate::{
+    errno,
     glue::{self, SeqFile},
     host::IdMap,
     protocol::{EntryView, Failure, Function, PAGE_LEN},
@@ -60,7 +61,7 @@ pub(crate) fn seek(
         slot.with_served(|served| listing.has_page(&served.map, page).then_some(found))
     });
     if registry.hand_backs() != opened_at {
-        return Err(ESTALE);
+        return Err(errno::STALE.into());
     }
     *position = found.unwrap_or(*position);
     Ok(found.is_some())

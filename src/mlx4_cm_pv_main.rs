@@ -18,6 +18,7 @@ use kernel::prelude::*;
 mod budget;
 mod delivery;
 mod device;
+mod errno;
 mod files;
 mod glue;
 mod handlers;

@@ -2,14 +2,11 @@
 
 //! The `saved` file, which carries a device's map from one load of the module to the next.
 
-use kernel::{
-    error::code::{EBADMSG, ENODATA},
-    prelude::*,
-};
+use kernel::prelude::*;
 
 use crate::{
     device::Device,
-    glue,
+    errno, glue,
     host::IdMap,
     protocol::{
         saved::{self, Interim, Record, SIZE},
@@ -71,7 +68,11 @@ impl Frozen {
 /// Fills `out` from `offset` on, and returns how many bytes there were.
 pub(crate) fn read(device: &Device, offset: u64, out: &mut [u8]) -> Result<usize> {
     let mut history = device.history.lock();
-    Ok(history.frozen.as_mut().ok_or(ENODATA)?.read(offset, out))
+    Ok(history
+        .frozen
+        .as_mut()
+        .ok_or(errno::NO_DATA)?
+        .read(offset, out))
 }
 
 /// Merges whole records into the map, and returns how many bytes it took. As with any write, an
@@ -83,7 +84,8 @@ pub(crate) fn write(registry: &Registry, device: &Device, bytes: &[u8]) -> Resul
         false => Interim::Untimed,
     };
     let mut merge = |bytes: &[u8]| {
-        let record = Record::decode(bytes.first_chunk().ok_or(EINVAL)?).map_err(|_| EBADMSG)?;
+        let record =
+            Record::decode(bytes.first_chunk().ok_or(EINVAL)?).map_err(|_| errno::BAD_MESSAGE)?;
         let restored = saved::restore(&mut map, &record, interim);
         restored.map_err(|_| map.with_served(|_| ENOMEM).unwrap_or(ENODEV))
     };

@@ -32,9 +32,6 @@ pub mod code {
         EINVAL = 22,
         ENOSPC = 28,
         ERANGE = 34,
-        ENODATA = 61,
-        EBADMSG = 74,
-        ESTALE = 116,
     }
 }
 
