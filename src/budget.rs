@@ -91,8 +91,13 @@ impl Budget {
     }
 
     /// Has as much of it reclaimed as can be, and returns how many records that is enough for.
+    /// It may use half of the margin, since what is available wavers after the command has checked.
     pub(crate) fn make_do(&self) -> u64 {
-        match self.make_room().saturating_sub(MARGIN).max(LEAST_ALLOWANCE) {
+        match self
+            .make_room()
+            .saturating_sub(MARGIN / 2)
+            .max(LEAST_ALLOWANCE)
+        {
             room if room >= self.bytes => u64::MAX,
             room => room.saturating_mul(self.records) / self.bytes.max(1),
         }
