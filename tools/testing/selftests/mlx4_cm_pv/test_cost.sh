@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# A connection costs no more than its targets, and what the manual says.
+# A connection costs no more than the manual says, and the other targets hold.
 # Instructions are counted, not timed.
 #
 # suite: test
