@@ -41,6 +41,8 @@ pub struct HandOver<'a> {
     log: KernelLog,
     /// What the module has logged so far.
     lines: Vec<String>,
+    /// The memory that was available before this run took any.
+    available: u64,
     /// The memory that reading the module's file takes.
     for_the_file: u64,
     _lock: Lock,
@@ -65,6 +67,7 @@ impl<'a> HandOver<'a> {
             timeout,
             log: KernelLog::follow(host),
             lines: Vec::new(),
+            available: host.available_memory()?,
             for_the_file: 0,
             _lock: lock,
         })
@@ -87,7 +90,7 @@ impl<'a> HandOver<'a> {
             .map_or(0, |it| it.len());
         // This command and the kernel each read it whole, and freed pages are slow to show again.
         self.for_the_file = size.saturating_mul(2);
-        self.host.require_memory(self.verb, size)
+        self.require_available(size)
     }
 
     /// Refuses unless there is memory to hand every device back, and `extra` bytes more.
@@ -97,10 +100,18 @@ impl<'a> HandOver<'a> {
             let estimate = device.items() * BYTES_PER_ITEM + MARGIN;
             needed += device.figure("memory_needed")?.unwrap_or(estimate);
         }
-        if needed == 0 {
-            return Ok(());
-        }
-        self.host.require_memory(self.verb, needed)
+        self.require_available(needed)
+    }
+
+    pub fn require_available(&self, needed: u64) -> Result<()> {
+        ensure!(
+            needed <= self.available,
+            "'{}' needs {} of memory, and {} are available; free some and try again",
+            self.verb,
+            mib(needed),
+            mib(self.available)
+        );
+        Ok(())
     }
 
     /// Has the module hand its devices back, unless it has. The transition goes on.
@@ -175,7 +186,7 @@ impl<'a> HandOver<'a> {
             bail!(
                 "could not take over: that needs {} of memory, and {} are available",
                 mib(needed + self.for_the_file),
-                mib(self.host.available_memory()?)
+                mib(self.available)
             );
         }
         ensure!(

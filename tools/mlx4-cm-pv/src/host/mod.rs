@@ -17,8 +17,6 @@ use std::time::Duration;
 
 use anyhow::{ensure, Context, Result};
 
-use crate::output::mib;
-
 pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub const MODULE: &str = "mlx4_cm_pv";
@@ -74,17 +72,6 @@ impl Host {
         let line = text.lines().find_map(|it| it.strip_prefix("MemAvailable:"));
         let kib = line.and_then(|it| it.trim_end_matches("kB").trim().parse::<u64>().ok());
         Ok(kib.context("/proc/meminfo has no MemAvailable")? * 1024)
-    }
-
-    pub fn require_memory(&self, verb: &str, needed: u64) -> Result<()> {
-        let available = self.available_memory()?;
-        ensure!(
-            needed <= available,
-            "'{verb}' needs {} of memory, and {} are available; free some and try again",
-            mib(needed),
-            mib(available)
-        );
-        Ok(())
     }
 
     pub fn require_loaded(&self) -> Result<()> {

@@ -63,7 +63,7 @@ impl Load {
         if patch == Patch::Disabling {
             // Entries that have been handed back would return as inherited ones.
             let snapshot = Snapshot::take(host, None)?;
-            if host.require_memory("load", saved::size(&snapshot)).is_ok() {
+            if hand_over.require_available(saved::size(&snapshot)).is_ok() {
                 let begun = Saved::begin(host, saved.take())?;
                 saved.insert(begun).add_frozen(host, &snapshot)?;
             }
