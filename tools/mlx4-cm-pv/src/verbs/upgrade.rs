@@ -13,7 +13,7 @@ use crate::host::{Host, NOT_LOADED};
 use crate::output::{mib, Output};
 use crate::saved::{self, Saved};
 use crate::settings::Settings;
-use crate::snapshot::{Snapshot, ELSEWHERE};
+use crate::snapshot::{Device, Snapshot, ELSEWHERE};
 
 /// Replace the running module, and keep all that it knows
 ///
@@ -87,7 +87,9 @@ fn retire(host: &Host, hand_over: &mut HandOver, earlier: Option<Saved>) -> Resu
         "a device that is out of sight would lose its state; {ELSEWHERE}"
     );
     let size = saved::size(&snapshot);
-    hand_over.require_memory(&snapshot, size)?;
+    // The old map is freed first, but the kernel may not count those pages as available in time.
+    let items: u64 = snapshot.devices.iter().map(Device::items).sum();
+    hand_over.require_memory(&snapshot, size + items * protocol::BYTES_PER_ITEM as u64)?;
     let room = rustix::fs::statvfs(host.runtime()).map(|it| it.f_bavail * it.f_frsize)?;
     ensure!(
         size <= room,
