@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # What a VF that floods the PF with MADs does to its neighbour's. The PF's guest
-# counts instructions, so the load on this machine is no part of the figures.
+# counts instructions, but how far the flood gets ahead depends on this machine's load.
 #
 # suite: long
 # guest: none
