@@ -12,7 +12,7 @@ use crate::{
     glue::{self, memory, IbDevice, Master, Table},
     handover,
     host::{IdMap, KernelMemory},
-    protocol::{Memory, BYTES_PER_ITEM},
+    protocol::{Memory, Owned, BYTES_PER_ITEM},
     slot::MapLock,
 };
 
@@ -117,7 +117,7 @@ struct Footprint {
 
 /// How a set of ids lies in each of 1,024 equal ranges. The C code keeps its records in xarrays,
 /// whose nodes cover 64 ids each, so scattered ids cost it several times what dense ones do.
-struct Spread(<KernelMemory as Memory>::Block<Range, 1024>);
+struct Spread(Owned<KernelMemory, Range, 1024>);
 
 struct Range {
     count: u32,
@@ -145,7 +145,7 @@ impl Spread {
             page += 1;
             glue::yield_cpu();
         }
-        let ranges = || spread.0.iter().filter(|range| range.count != 0);
+        let ranges = || spread.0.items.iter().filter(|range| range.count != 0);
         Ok(Footprint {
             ids: ranges().map(|range| u64::from(range.count)).sum(),
             nodes: ranges().map(Self::most_nodes).sum(),
@@ -153,7 +153,7 @@ impl Spread {
     }
 
     fn add(&mut self, id: u32) {
-        if let Some(range) = self.0.get_mut((id >> Self::RANGE_BITS) as usize) {
+        if let Some(range) = self.0.items.get_mut((id >> Self::RANGE_BITS) as usize) {
             range.count += 1;
             range.lowest = range.lowest.min(id);
             range.highest = range.highest.max(id);

@@ -9,6 +9,7 @@ use crate::protocol::{Instant, Seed};
 
 #[allow(dead_code, non_camel_case_types, unreachable_pub)]
 mod bindings;
+mod block;
 mod call;
 mod cleanup;
 mod devices;
@@ -20,6 +21,7 @@ mod master;
 pub(crate) mod memory;
 pub(crate) mod trace;
 
+pub(crate) use block::PageBox;
 pub(crate) use call::{Call, ClosedGate, Inbound, Outbound};
 pub(crate) use cleanup::Cleanup;
 pub(crate) use files::{Directory, SeqFile};

@@ -7,8 +7,8 @@ use core::cell::Cell;
 use kernel::{alloc::flags::__GFP_NOWARN, prelude::*};
 
 use crate::{
-    glue::{self, Guids},
-    protocol::{self, EntryView, Event, Function, Host, Instant, Memory, Span},
+    glue::{self, Guids, PageBox},
+    protocol::{self, EntryView, Event, Function, Host, Instant, Memory, Owned, Span},
     report, settings,
 };
 
@@ -18,12 +18,13 @@ pub(crate) type IdMap = protocol::IdMap<KernelMemory>;
 pub(crate) struct KernelMemory;
 
 impl Memory for KernelMemory {
-    type Block<T, const N: usize> = KVBox<[T; N]>;
+    type Box<T> = PageBox<T>;
     type Slice<T> = KVVec<T>;
 
-    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<KVBox<[T; N]>> {
-        let elements = pin_init::init_array_from_fn(element);
-        KVBox::init(elements, GFP_KERNEL | __GFP_NOWARN).ok()
+    fn block<T, const N: usize, H: Default>(
+        item: impl FnMut(usize) -> T,
+    ) -> Option<Owned<Self, T, N, H>> {
+        PageBox::new(item)
     }
 
     fn slice<T: Default>(len: usize) -> Option<KVVec<T>> {
@@ -42,7 +43,7 @@ pub(crate) struct KernelHost {
     pub(crate) guids: Guids,
     /// Who last owned a GUID with each hash. A hint is checked against the driver's table, so a
     /// wrong one only costs a search of that table.
-    hints: KVBox<[Cell<Function>; HINTS]>,
+    hints: Owned<KernelMemory, Cell<Function>, HINTS>,
 }
 
 impl KernelHost {
@@ -73,7 +74,7 @@ impl Host for KernelHost {
     fn function_of(&self, port: u8, guid: u64) -> Option<Function> {
         // Fibonacci hashing, as in the kernel's hash_64().
         let hash = guid.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - HINTS.ilog2());
-        let hint = self.hints.get(hash as usize)?;
+        let hint = self.hints.items.get(hash as usize)?;
         if self.guids.of(port, hint.get()) != guid {
             hint.set(self.search(port, guid)?);
         }

@@ -87,6 +87,7 @@ impl Slot {
 
     /// Runs `action` under the lock, if there is a map. Every reset so far is applied first, so
     /// that no MAD which follows a reset sees what the reset ended.
+    #[inline(always)]
     pub(crate) fn with_served<R>(
         &self,
         action: impl FnOnce(&mut Served) -> Option<R>,
@@ -138,10 +139,15 @@ impl<'a> MapLock<'a> {
         self.slot
     }
 
+    #[inline(always)]
     pub(crate) fn with_served<R>(&self, action: impl FnOnce(&mut Served) -> R) -> Option<R> {
-        self.slot.with_served(|served| {
-            (served.device().address() == self.device.address()).then(|| action(served))
-        })
+        self.slot.with_served(
+            #[inline(always)]
+            |served| match served.device().address() == self.device.address() {
+                true => Some(action(served)),
+                false => None,
+            },
+        )
     }
 }
 
@@ -149,7 +155,11 @@ impl protocol::Lock for MapLock<'_> {
     type Memory = KernelMemory;
     type Host = KernelHost;
 
+    #[inline(always)]
     fn with<R>(&mut self, action: impl FnOnce(&mut IdMap, &mut KernelHost) -> R) -> Option<R> {
-        self.with_served(|served| action(&mut served.map, &mut served.host))
+        self.with_served(
+            #[inline(always)]
+            |served| action(&mut served.map, &mut served.host),
+        )
     }
 }

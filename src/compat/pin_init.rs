@@ -19,16 +19,9 @@ pub use macros::pin_data;
 pub unsafe trait PinInit<T, E = Infallible>: Sized {
     /// # Safety
     ///
-    /// `slot` must be valid for writes. Unless `Self` is [`Init`], the value must never move.
+    /// `slot` must be valid for writes. The value must never move.
     unsafe fn initialize(self, slot: *mut T) -> Result<(), E>;
 }
-
-/// Builds a `T` that may be moved afterwards.
-///
-/// # Safety
-///
-/// The value must not rely on its address.
-pub unsafe trait Init<T, E = Infallible>: PinInit<T, E> {}
 
 // SAFETY: It writes a whole `T`.
 unsafe impl<T> PinInit<T> for T {
@@ -39,9 +32,6 @@ unsafe impl<T> PinInit<T> for T {
     }
 }
 
-// SAFETY: A value that is passed around has been moved before.
-unsafe impl<T> Init<T> for T {}
-
 struct Closure<F, T, E>(F, PhantomData<fn(*mut T) -> E>);
 
 // SAFETY: Whoever made it has promised this of the closure.
@@ -50,9 +40,6 @@ unsafe impl<F: FnOnce(*mut T) -> Result<(), E>, T, E> PinInit<T, E> for Closure<
         (self.0)(slot)
     }
 }
-
-// SAFETY: Only `init_array_from_fn` lets this be seen, and its elements may be moved.
-unsafe impl<F: FnOnce(*mut T) -> Result<(), E>, T, E> Init<T, E> for Closure<F, T, E> {}
 
 /// # Safety
 ///
@@ -87,9 +74,9 @@ impl<T: ?Sized> Drop for Built<T> {
     }
 }
 
-fn array<I: PinInit<T, E>, const N: usize, T, E>(
+pub fn pin_init_array_from_fn<I: PinInit<T, E>, const N: usize, T, E>(
     mut element: impl FnMut(usize) -> I,
-) -> impl Init<[T; N], E> {
+) -> impl PinInit<[T; N], E> {
     let fill = move |slot: *mut [T; N]| {
         let first = slot.cast::<T>();
         for index in 0..N {
@@ -101,18 +88,6 @@ fn array<I: PinInit<T, E>, const N: usize, T, E>(
         Ok(())
     };
     Closure(fill, PhantomData)
-}
-
-pub fn init_array_from_fn<I: Init<T, E>, const N: usize, T, E>(
-    element: impl FnMut(usize) -> I,
-) -> impl Init<[T; N], E> {
-    array(element)
-}
-
-pub fn pin_init_array_from_fn<I: PinInit<T, E>, const N: usize, T, E>(
-    element: impl FnMut(usize) -> I,
-) -> impl PinInit<[T; N], E> {
-    array(element)
 }
 
 /// Builds a structure in place. A field is `name`, `name: value` or `name <- initializer`.

@@ -165,6 +165,8 @@ unsafe extern "C" {
     ) -> kernel::ffi::c_int;
     pub fn cm_pv_original_init(ibdev: *mut ib_device);
     pub fn cm_pv_original_clean(ibdev: *mut ib_device, slave: kernel::ffi::c_int);
+    pub fn cm_pv_alloc_block(size: usize) -> *mut kernel::ffi::c_void;
+    pub fn cm_pv_free_block(block: *mut kernel::ffi::c_void, size: usize);
     pub fn cm_pv_available_memory() -> u64;
     pub fn cm_pv_make_room(bytes: u64, try_hard: bool) -> u64;
     pub fn cm_pv_has_free_page() -> bool;

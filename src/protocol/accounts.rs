@@ -8,7 +8,7 @@ use super::{
     function::{Function, Owner},
     host::FreeReason,
     rules::{Class, State},
-    store::Memory,
+    store::{Memory, Owned},
 };
 
 /// One for each function, and a last one for [`Owner::UNKNOWN`].
@@ -57,8 +57,8 @@ pub(super) fn position(function: Option<Function>) -> usize {
 }
 
 pub(super) struct Accounts<M: Memory> {
-    accounts: M::Block<Account, ACCOUNTS>,
-    failures: M::Block<Failures, ACCOUNTS>,
+    accounts: Owned<M, Account, ACCOUNTS>,
+    failures: Owned<M, Failures, ACCOUNTS>,
 }
 
 // No position is past the last account.
@@ -80,19 +80,19 @@ impl<M: Memory> Accounts<M> {
     }
 
     pub(super) fn of(&self, function: impl Into<Option<Function>>) -> &Account {
-        &self.accounts[position(function.into())]
+        &self.accounts.items[position(function.into())]
     }
 
     pub(super) fn of_mut(&mut self, function: impl Into<Option<Function>>) -> &mut Account {
-        &mut self.accounts[position(function.into())]
+        &mut self.accounts.items[position(function.into())]
     }
 
     pub(super) fn failures(&self, function: Option<Function>) -> &Failures {
-        &self.failures[position(function)]
+        &self.failures.items[position(function)]
     }
 
     pub(super) fn failures_mut(&mut self, function: Option<Function>) -> &mut Failures {
-        &mut self.failures[position(function)]
+        &mut self.failures.items[position(function)]
     }
 }
 
@@ -103,7 +103,7 @@ impl<M: Memory> Accounts<M> {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Account> {
-        self.accounts.iter()
+        self.accounts.items.iter()
     }
 
     pub(super) fn count(&mut self, function: impl Into<Option<Function>>, figure: Figure) {

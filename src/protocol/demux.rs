@@ -3,6 +3,7 @@
 //! MADs on their way from the wire to a function.
 
 use super::{
+    entry::{Entry, BY_PV_CM_ID},
     failures::Cause,
     figures::Figure,
     function::Function,
@@ -10,20 +11,31 @@ use super::{
     id_map::IdMap,
     lock::{retry, Lock, NoMemory},
     mad::{Mad, Message, REASON_TIMEOUT},
-    requests::Record,
-    rules::{End, Opening, Request, State, Timing, Wait},
-    store::{Full, Memory},
+    rules::{End, Opening, State, Timing, Wait},
+    store::{By, Full, Memory},
 };
 
 /// Finds the function that a MAD is for, and puts that function's own id back.
 /// Returns `None` if the map is gone.
 #[inline(always)]
 pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
+    let attempt = lock.with(
+        #[inline(always)]
+        |map, host| map.receive_usual(host, port, link, mad),
+    );
+    match attempt {
+        Some(Some(verdict)) => Some(verdict),
+        _ => demux_any(lock, port, link, mad),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn demux_any(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
     match retry(
         lock,
         |map| &mut map.requests.table,
-        #[inline(always)]
-        |map, host| map.demux(host, port, link, mad),
+        |map, host| map.receive_any(host, port, link, mad),
     ) {
         Ok(verdict) => Some(verdict),
         // Only a REQ asks for memory, and a connection can do without its record.
@@ -53,24 +65,25 @@ fn addressee(
 }
 
 impl<M: Memory> IdMap<M> {
+    /// Has the compiler fit a copy of the rules to each step of a life that goes by the book.
+    /// Any other MAD is left as it is.
     #[inline(always)]
-    fn demux(
+    fn receive_usual(
         &mut self,
         host: &mut impl Host,
         port: u8,
         link: Link,
         mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
+    ) -> Option<Verdict> {
         use Message::*;
-        Ok(match mad {
-            // Naming the usual messages has the compiler fit a copy of the same rules to each.
-            _ if mad.is(Req) => self.receive_req(host, port, link, mad)?,
-            _ if mad.is(Rep) => self.receive(host, link, Rep, mad),
-            _ if mad.is(Rtu) => self.receive(host, link, Rtu, mad),
-            _ if mad.is(Dreq) => self.receive(host, link, Dreq, mad),
-            _ if mad.is(Drep) => self.receive(host, link, Drep, mad),
-            _ => self.receive_other(host, link, mad),
-        })
+        match mad {
+            _ if mad.is(Req) => self.receive_req(host, port, link, mad).ok(),
+            _ if mad.is(Rep) => self.receive::<true>(host, link, Rep, mad),
+            _ if mad.is(Rtu) => self.receive::<true>(host, link, Rtu, mad),
+            _ if mad.is(Dreq) => self.receive::<true>(host, link, Dreq, mad),
+            _ if mad.is(Drep) => self.receive::<true>(host, link, Drep, mad),
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -91,72 +104,85 @@ impl<M: Memory> IdMap<M> {
             Ok(function) => function,
             Err(reason) => return Ok(self.refuse(None, reason)),
         };
-        let (at, timing) = (moment(host), Timing::of(req));
-        let request = Request {
-            guid: req.req_ca_guid(),
-            timing,
-            opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
-            ..Request::UNKNOWN
-        };
-        let wait = Wait::for_answer(timing.window_end(at));
-        let record = Record::new(req.local_id(), req.transaction_id(), request, wait);
-        self.requests.record(&mut self.accounts, function, record)?;
+        self.requests.record(
+            &mut self.accounts,
+            function,
+            req.local_id(),
+            #[inline(always)]
+            move |record| {
+                let (at, request) = (moment(host), &mut record.request);
+                request.opening = Opening::of(req, Message::Req, End::Peer, port, at.now);
+                (request.guid, request.timing) = (req.req_ca_guid(), Timing::of(req));
+                record.wait = Wait::for_answer(request.timing.window_end(at));
+                record.transaction = req.transaction_id();
+            },
+        )?;
         Ok(self.deliver(function))
     }
 
-    /// Follows a message that names its entry.
+    /// Follows a message that names an entry, and leaves any other alone.
     #[inline(always)]
-    fn receive(
+    fn receive<const ONLY_USUAL: bool>(
         &mut self,
         host: &mut impl Host,
         link: Link,
         message: Message,
         mad: &mut Mad,
-    ) -> Verdict {
+    ) -> Option<Verdict> {
         let is_sidr = message == Message::SidrRep;
-        let found = self.by_pv_cm_id(if is_sidr {
+        let pv_cm_id = if is_sidr {
             mad.local_id()
         } else {
             mad.remote_id()
-        });
-        let Some((handle, entry)) = found.filter(|(_, entry)| {
-            is_sidr == (entry.connection.state() == State::Sidr) || entry.connection.is_inherited
-        }) else {
-            if message != Message::Dreq {
-                return self.refuse(None, DropReason::UnknownId);
-            }
-            // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
-            self.accounts.count(None, Figure::UnknownDreqs);
-            return self.deliver(None);
         };
-        let (function, sl_cm_id) = (entry.owner.function(), entry.sl_cm_id);
-        let is_usual = entry.connection.usually_gets(message, End::Peer);
-        self.step(
+        let (function, sl_cm_id, _) = self.update_if(
             host,
-            handle,
-            is_usual,
+            By::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id)),
+            #[inline(always)]
+            |Entry {
+                 owner, connection, ..
+             },
+             accounts| {
+                (!ONLY_USUAL || connection.usually_gets(message, mad, End::Peer))
+                    && accounts.of(owner.function()).owner == *owner
+                    && (is_sidr == (connection.state() == State::Sidr) || connection.is_inherited)
+            },
             #[inline(always)]
             |connection, host| connection.received(message, mad, link == Link::Roce, moment(host)),
-        );
+        )?;
         match is_sidr {
             true => mad.set_local_id(sl_cm_id),
             false => mad.set_remote_id(sl_cm_id),
         }
-        self.deliver(Some(function))
+        Some(self.deliver(Some(function)))
     }
 
-    #[cold]
-    fn receive_other(&mut self, host: &mut impl Host, link: Link, mad: &mut Mad) -> Verdict {
-        match mad.message() {
+    fn receive_any(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        link: Link,
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
+        Ok(match mad.message() {
             None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
             // Nothing in them names a function; the driver goes by the GRH, if there is one.
             None | Some(Message::SidrReq) => self.deliver(None),
+            Some(Message::Req) => self.receive_req(host, port, link, mad)?,
             Some(Message::Rej) if mad.rej_gives_up() => {
                 let function = self.receive_timeout_rej(host, link, mad);
                 self.deliver(function)
             }
-            Some(message) => self.receive(host, link, message, mad),
-        }
+            Some(message) => match self.receive::<false>(host, link, message, mad) {
+                Some(verdict) => verdict,
+                // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
+                None if message == Message::Dreq => {
+                    self.accounts.count(None, Figure::UnknownDreqs);
+                    self.deliver(None)
+                }
+                None => self.refuse(None, DropReason::UnknownId),
+            },
+        })
     }
 
     /// ib_cm finds its connection by the sender's GUID and id. The remote id is 0 unless the
@@ -200,7 +226,7 @@ impl<M: Memory> IdMap<M> {
         let Some((handle, entry)) = target else {
             return requested;
         };
-        self.update_rarely(host, handle, |connection, host| {
+        self.update(host, handle, |connection, host| {
             connection.received(Message::Rej, mad, link == Link::Roce, moment(host))
         });
         Some(entry.function)

@@ -32,7 +32,7 @@ impl<M: Memory> IdMap<M> {
             now.tick(),
             |map| &mut map.entries,
             #[inline(always)]
-            |map, handle| map.visit_entry(host, handle),
+            |map, handle| map.visit_entry(host, handle, now),
         );
         self.visit_batch(
             now.tick(),
@@ -65,14 +65,28 @@ impl<M: Memory> IdMap<M> {
     }
 
     #[inline(always)]
-    fn visit_entry(&mut self, host: &mut impl Host, handle: Handle) {
+    fn visit_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
         if !self.free_if(
             host,
             handle,
+            now,
             #[inline(always)]
-            |it| it.ending().map(FreeReason::of),
+            |it| {
+                if it.ends_as_usual() {
+                    it.ending().map(FreeReason::of)
+                } else {
+                    None
+                }
+            },
         ) {
-            self.update_rarely(host, handle, |connection, _| connection.wake());
+            self.visit_entry_rarely(host, handle, now);
+        }
+    }
+
+    #[inline(never)]
+    fn visit_entry_rarely(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
+        if !self.free_if(host, handle, now, |it| it.ending().map(FreeReason::of)) {
+            self.update(host, handle, |connection, _| connection.wake());
         }
     }
 

@@ -2,12 +2,9 @@
 
 //! The PCI functions of a device.
 
-use core::{fmt, num::NonZeroU8};
-
 /// A PCI function, which the driver calls a slave. 0 is the physical function.
-// The top bit is always set, so that an `Option` of it is one byte too.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Function(NonZeroU8);
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Function(u8);
 
 impl Function {
     /// How many a device can have.
@@ -17,10 +14,7 @@ impl Function {
     pub const PHYSICAL: Self = Self::wrapping(0);
 
     const fn wrapping(number: u8) -> Self {
-        match NonZeroU8::new(number | 0x80) {
-            Some(bits) => Self(bits),
-            None => Self(NonZeroU8::MAX),
-        }
+        Self(number % Self::COUNT as u8)
     }
 
     /// Every function that a device can have.
@@ -37,13 +31,8 @@ impl Function {
 
     /// Its number.
     pub fn number(self) -> u8 {
-        self.0.get() & 0x7f
-    }
-}
-
-impl fmt::Debug for Function {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Function({})", self.number())
+        // It is below the count already. This tells the compiler, which drops bounds checks.
+        self.0 % Self::COUNT as u8
     }
 }
 

@@ -41,7 +41,7 @@ pub fn inherit(
                 pv_cm_id,
                 connection,
             };
-            map.insert(host, entry)
+            map.insert(host, |slot, _, _| *slot = entry)
         },
     )
 }
@@ -61,7 +61,9 @@ pub fn inherit_request(
             let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
             let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
             map.requests
-                .record(&mut map.accounts, Some(function), record)
+                .record(&mut map.accounts, Some(function), peer_cm_id, |it| {
+                    *it = record
+                })
         },
     )
 }

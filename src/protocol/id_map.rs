@@ -11,7 +11,8 @@ use super::{
     host::{DropReason, Event, FreeReason, Host, Verdict},
     requests::{self, Filed, Requests},
     rules::{Class, Connection, News, State},
-    store::{Full, Handle, HashKey, Memory, Table, SLOTS},
+    store::{By, Full, Handle, HashKey, Memory, Table, Which, SLOTS},
+    time::Instant,
     wire_ids::WireIds,
 };
 
@@ -45,6 +46,9 @@ fn first_queue(function: Function) -> usize {
 fn queue(function: Function, class: Class) -> usize {
     first_queue(function).wrapping_add(class as usize)
 }
+
+/// An entry's function, the id that this chose, and its wire id.
+pub(super) type Ids = (Function, u32, u32);
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -153,12 +157,14 @@ impl<M: Memory> IdMap<M> {
     #[inline(always)]
     pub(super) fn by_sl_cm_id(&self, owner: Owner, sl_cm_id: u32) -> Option<(Handle, &Entry)> {
         self.entries
-            .find::<BY_SL_CM_ID>(Entry::sl_key(owner, sl_cm_id))
+            .find(By::<BY_SL_CM_ID>(Entry::sl_key(owner, sl_cm_id)))
     }
 
     #[inline(always)]
     pub(super) fn by_pv_cm_id(&self, pv_cm_id: u32) -> Option<(Handle, &Entry)> {
-        let found = self.entries.find::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id));
+        let found = self
+            .entries
+            .find(By::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id)));
         found.filter(|(_, entry)| self.accounts.of(entry.owner.function()).owner == entry.owner)
     }
 
@@ -200,15 +206,25 @@ impl<M: Memory> IdMap<M> {
             })
     }
 
+    /// Adds an entry, which `fill` builds in its slot.
     #[inline(always)]
-    pub(super) fn insert(&mut self, host: &mut impl Host, entry: Entry) -> Result<(), Full> {
-        let (function, connection) = (entry.owner.function(), &entry.connection);
-        let (state, class) = (connection.state(), connection.class());
-        let handle = self.entries.insert(entry, queue(function, class))?;
-        let account = self.accounts.of_mut(function);
-        account.count_entry(state, class, 1);
-        account.stats.up(Figure::Total);
-        account.stats.raise_peak(account.stats.get(Figure::Total));
+    pub(super) fn insert<H: Host>(
+        &mut self,
+        host: &mut H,
+        fill: impl FnOnce(&mut Entry, &H, &Requests<M>),
+    ) -> Result<(), Full> {
+        let handle = self.entries.insert(
+            #[inline(always)]
+            |entry| {
+                fill(entry, host, &self.requests);
+                let (function, class) = (entry.owner.function(), entry.connection.class());
+                let account = self.accounts.of_mut(function);
+                account.count_entry(entry.connection.state(), class, 1);
+                account.stats.up(Figure::Total);
+                account.stats.raise_peak(account.stats.get(Figure::Total));
+                queue(function, class)
+            },
+        )?;
         self.live = self.live.wrapping_add(1);
         self.peak = self.peak.max(self.live);
         if host.is_watching() {
@@ -219,72 +235,70 @@ impl<M: Memory> IdMap<M> {
         Ok(())
     }
 
-    /// Lets a rule change a connection, then brings the counters, the queues, the timer, the
-    /// request record and the trace in line. No connection changes in any other way.
+    /// Lets a rule change the connection of an entry that passes a test, then brings the counters,
+    /// the queues, the timer, the request record and the trace in line. No connection changes in
+    /// any other way.
     #[inline(always)]
+    pub(super) fn update_if<H: Host>(
+        &mut self,
+        host: &mut H,
+        which: impl Which,
+        test: impl FnOnce(&Entry, &Accounts<M>) -> bool,
+        rule: impl FnOnce(&mut Connection, &H) -> News,
+    ) -> Option<Ids> {
+        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
+        self.entries.try_update(
+            which,
+            #[inline(always)]
+            |entry| {
+                if !test(entry, accounts) {
+                    return None;
+                }
+                let (function, old) = (entry.owner.function(), &entry.connection);
+                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
+                let news = rule(&mut entry.connection, host);
+                let new = &entry.connection;
+                let (state, class) = (new.state(), new.class());
+                let ended = requester.filter(|_| requester != new.requester());
+
+                let account = accounts.of_mut(function);
+                account.count_entry(old_state, old_class, -1);
+                account.count_entry(state, class, 1);
+                Self::tell(accounts, host, function, entry, news);
+                if let Some(ended) = ended {
+                    let keep_until = (state == State::Closing).then_some(new.wait.due);
+                    requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
+                }
+                if state != old_state && host.is_watching() {
+                    report(host, Event::Left(old_state), entry);
+                }
+                let ids = (function, entry.sl_cm_id, entry.pv_cm_id);
+                Some((ids, (class != old_class).then(|| queue(function, class))))
+            },
+        )
+    }
+
+    /// The same for an entry that was found already, out of the usual MADs' way.
+    #[cold]
+    #[inline(never)]
     pub(super) fn update<H: Host>(
         &mut self,
         host: &mut H,
         handle: Handle,
         rule: impl FnOnce(&mut Connection, &H) -> News,
     ) {
-        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
-        self.entries.update(
-            handle,
-            #[inline(always)]
-            |entry| {
-                let old = &entry.connection;
-                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
-                let news = rule(&mut entry.connection, host);
-                let (function, new) = (entry.owner.function(), &entry.connection);
-                let (state, class) = (new.state(), new.class());
-
-                let account = accounts.of_mut(function);
-                account.count_entry(old_state, old_class, -1);
-                account.count_entry(state, class, 1);
-                Self::tell(accounts, host, entry, news);
-                if let Some(ended) = requester.filter(|_| requester != new.requester()) {
-                    let keep_until = (state == State::Closing).then_some(new.wait.due);
-                    requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
-                }
-                if host.is_watching() && state != old_state {
-                    report(host, Event::Left(old_state), entry);
-                }
-                (class != old_class).then(|| queue(function, class))
-            },
-        );
-    }
-
-    /// The same, with a copy of `rule` that is fitted to the usual case.
-    #[inline(always)]
-    pub(super) fn step<H: Host>(
-        &mut self,
-        host: &mut H,
-        handle: Handle,
-        is_usual: bool,
-        rule: impl FnOnce(&mut Connection, &H) -> News,
-    ) {
-        match is_usual {
-            true => self.update(host, handle, rule),
-            false => self.update_rarely(host, handle, rule),
-        }
-    }
-
-    /// The same, out of the usual MADs' way.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn update_rarely<H: Host>(
-        &mut self,
-        host: &mut H,
-        handle: Handle,
-        rule: impl FnOnce(&mut Connection, &H) -> News,
-    ) {
-        self.update(host, handle, rule);
+        self.update_if(host, handle, |_, _| true, rule);
     }
 
     #[inline(always)]
-    fn tell(accounts: &mut Accounts<M>, host: &impl Host, entry: &Entry, news: News) {
-        let (function, opening) = (entry.owner.function(), &entry.connection.opening);
+    fn tell(
+        accounts: &mut Accounts<M>,
+        host: &impl Host,
+        function: Function,
+        entry: &Entry,
+        news: News,
+    ) {
+        let opening = &entry.connection.opening;
         let stats = &mut accounts.of_mut(function).stats;
         let (cause, resends) = match news {
             News::None => return,
@@ -309,7 +323,7 @@ impl<M: Memory> IdMap<M> {
 
     #[cold]
     pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.free_if(host, handle, |_| Some(reason));
+        self.free_if(host, handle, host.now(), |_| Some(reason));
     }
 
     /// Frees an entry that is left over from a reset, or for which there is a reason.
@@ -318,6 +332,7 @@ impl<M: Memory> IdMap<M> {
         &mut self,
         host: &mut impl Host,
         handle: Handle,
+        now: Instant,
         reason: impl FnOnce(&Connection) -> Option<FreeReason>,
     ) -> bool {
         let Self {
@@ -353,7 +368,7 @@ impl<M: Memory> IdMap<M> {
                 if host.is_watching() {
                     report(host, Event::Freed(reason), entry);
                 }
-                wire_ids.release(entry.pv_cm_id, host.now());
+                wire_ids.release(entry.pv_cm_id, now);
                 if connection.requester().is_some() {
                     release_request(requests, accounts, entry);
                 }

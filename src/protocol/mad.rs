@@ -217,12 +217,12 @@ impl Mad {
         u64::from_be_bytes(self.field::<REQ_TARGET_GUID, 8>())
     }
 
-    pub(super) fn req_sender_gid(&self) -> u128 {
-        u128::from_be_bytes(self.field::<REQ_SENDER_GID, 16>())
+    pub(super) fn req_sender_gid(&self) -> [u8; 16] {
+        self.field::<REQ_SENDER_GID, 16>()
     }
 
-    pub(super) fn req_target_gid(&self) -> u128 {
-        u128::from_be_bytes(self.field::<REQ_TARGET_GID, 16>())
+    pub(super) fn req_target_gid(&self) -> [u8; 16] {
+        self.field::<REQ_TARGET_GID, 16>()
     }
 
     /// The exponents of a REQ's remote and local response timeouts, and of its ACK timeout.

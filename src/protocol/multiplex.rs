@@ -5,7 +5,7 @@
 //! A local id on the wire is 0, a wire id that its sender owns or, in a DREP, one that nobody owns.
 
 use super::{
-    entry::{Entry, BY_PV_CM_ID},
+    entry::{Entry, BY_PV_CM_ID, BY_SL_CM_ID},
     failures::{Cause, Failure},
     figures::Figure,
     function::{Function, Owner},
@@ -13,8 +13,9 @@ use super::{
     id_map::IdMap,
     lock::{retry, Lock, NoMemory},
     mad::{Mad, Message},
+    requests::Requests,
     rules::{Connection, End, News, Opening, Request, State},
-    store::{Full, Handle, Memory},
+    store::{By, Full, Handle, Memory},
     time::Instant,
 };
 
@@ -22,14 +23,28 @@ use super::{
 /// Returns `None` if the map is gone.
 #[inline(always)]
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
+    if let Some(function) = Function::new(slave) {
+        let attempt = lock.with(
+            #[inline(always)]
+            |map, host| map.send_usual(host, port, function, mad),
+        );
+        if let Some(Some(verdict)) = attempt {
+            return Some(verdict);
+        }
+    }
+    multiplex_any(lock, port, slave, mad)
+}
+
+#[cold]
+#[inline(never)]
+fn multiplex_any(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
     let Some(function) = Function::new(slave) else {
         return lock.with(|map, _| map.refuse(None, DropReason::Malformed));
     };
     match retry(
         lock,
         |map| &mut map.entries,
-        #[inline(always)]
-        |map, host| map.multiplex(host, port, function, mad),
+        |map, host| map.send_any(host, port, function, mad),
     ) {
         Ok(verdict) => Some(verdict),
         Err(NoMemory) => lock.with(|map, host| {
@@ -40,24 +55,26 @@ pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> O
 }
 
 impl<M: Memory> IdMap<M> {
+    /// Has the compiler fit a copy of [`Self::send`] to each step of a life that goes by the book.
+    /// Any other MAD is left as it is.
     #[inline(always)]
-    fn multiplex(
+    fn send_usual(
         &mut self,
         host: &mut impl Host,
         port: u8,
         function: Function,
         mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
+    ) -> Option<Verdict> {
         use Message::*;
         match mad {
-            // Naming the usual messages has the compiler fit a copy of the same rules to each.
-            _ if mad.is(Req) => self.send(host, port, function, Req, mad),
-            _ if mad.is(Rep) => self.send(host, port, function, Rep, mad),
-            _ if mad.is(Rtu) => self.send(host, port, function, Rtu, mad),
-            _ if mad.is(Dreq) => self.send(host, port, function, Dreq, mad),
-            _ if mad.is(Drep) => self.send(host, port, function, Drep, mad),
-            _ => self.send_other(host, port, function, mad),
-        }
+            _ if mad.is(Req) => self.send::<true>(host, port, function, Req, mad),
+            _ if mad.is(Rep) => self.send::<true>(host, port, function, Rep, mad),
+            _ if mad.is(Rtu) => self.send::<true>(host, port, function, Rtu, mad),
+            _ if mad.is(Dreq) => self.send::<true>(host, port, function, Dreq, mad),
+            _ if mad.is(Drep) => self.send::<true>(host, port, function, Drep, mad),
+            _ => None,
+        }?
+        .ok()
     }
 
     #[inline(always)]
@@ -67,43 +84,43 @@ impl<M: Memory> IdMap<M> {
         Verdict::Pass(Some(function))
     }
 
-    /// Follows a message that carries an id of the function's.
+    /// Follows a message that opens a connection or has one, and leaves any other alone.
     #[inline(always)]
-    fn send(
+    fn send<const ONLY_USUAL: bool>(
         &mut self,
         host: &mut impl Host,
         port: u8,
         function: Function,
         message: Message,
         mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
+    ) -> Option<Result<Verdict, Full>> {
         let owner = self.accounts.of(function).owner;
-        match self.by_sl_cm_id(owner, mad.local_id()) {
-            Some((handle, entry)) if entry.connection.owns(message, mad) => {
-                let pv_cm_id = entry.pv_cm_id;
-                if Connection::can_open(message, mad) {
-                    self.open_again(host, port, owner, handle, message, mad);
-                } else {
-                    let is_usual = entry.connection.usually_gets(message, End::Function);
-                    self.step(
-                        host,
-                        handle,
-                        is_usual,
-                        #[inline(always)]
-                        |it, host| it.sent(message, mad, moment(host)),
-                    );
-                }
-                Ok(self.pass(function, mad, pv_cm_id))
-            }
-            None if Connection::can_open(message, mad) => {
-                self.open(host, port, owner, message, mad)
-            }
-            _ => Ok(self.unmapped(host, port, function, message, mad)),
-        }
+        let which = By::<BY_SL_CM_ID>(Entry::sl_key(owner, mad.local_id()));
+        let pv_cm_id = if Connection::can_open(message, mad) {
+            let Some((handle, &Entry { pv_cm_id, .. })) = self.entries.find(which) else {
+                return Some(self.open(host, port, owner, message, mad));
+            };
+            self.open_again(host, port, owner, handle, message, mad);
+            pv_cm_id
+        } else {
+            let ids = self.update_if(
+                host,
+                which,
+                #[inline(always)]
+                |Entry { connection, .. }, _| {
+                    (!ONLY_USUAL || connection.usually_gets(message, mad, End::Function))
+                        && connection.owns(message, mad)
+                },
+                #[inline(always)]
+                |connection, host| connection.sent(message, mad, moment(host)),
+            );
+            ids?.2
+        };
+        Some(Ok(self.pass(function, mad, pv_cm_id)))
     }
 
     #[cold]
-    fn send_other(
+    fn send_any(
         &mut self,
         host: &mut impl Host,
         port: u8,
@@ -116,7 +133,9 @@ impl<M: Memory> IdMap<M> {
             }
             // Neither carries an id of the function's.
             None | Some(Message::SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
-            Some(message) => self.send(host, port, function, message, mad),
+            Some(message) => self
+                .send::<false>(host, port, function, message, mad)
+                .unwrap_or_else(|| Ok(self.unmapped(host, port, function, message, mad))),
         }
     }
 
@@ -134,24 +153,26 @@ impl<M: Memory> IdMap<M> {
             self.fail_unmapped(host, port, owner.function(), mad, Cause::OverQuota);
             return Ok(Verdict::Drop(DropReason::OverQuota));
         }
-        let at = moment(host);
         if self.wire_ids.may_be_in_use() {
-            self.skip_wire_ids_in_use(at.now);
+            self.skip_wire_ids_in_use(host.now());
         }
-        let (sl_cm_id, pv_cm_id) = (mad.local_id(), self.wire_ids.candidate());
-        let (record, request) = self.request_behind(owner, message, mad);
-        let connection = Connection::open(message, mad, port, request, at);
-        let entry = Entry {
-            owner,
-            sl_cm_id,
-            pv_cm_id,
-            connection,
-        };
-        self.insert(host, entry)?;
-        self.wire_ids.advance(at.now);
-        if let Some(record) = record {
+        let (pv_cm_id, mut answered) = (self.wire_ids.candidate(), None);
+        self.insert(
+            host,
+            #[inline(always)]
+            |entry, host, requests| {
+                (entry.owner, entry.sl_cm_id, entry.pv_cm_id) = (owner, mad.local_id(), pv_cm_id);
+                let (record, request) = request_behind(requests, owner, message, mad);
+                entry
+                    .connection
+                    .open(message, mad, port, request, moment(host));
+                answered = record;
+            },
+        )?;
+        self.wire_ids.advance(host.now());
+        if let Some(record) = answered {
             self.requests
-                .answer(&mut self.accounts, record, owner.function(), sl_cm_id);
+                .answer(&mut self.accounts, record, owner.function(), mad.local_id());
         }
         Ok(self.pass(owner.function(), mad, pv_cm_id))
     }
@@ -167,13 +188,13 @@ impl<M: Memory> IdMap<M> {
         message: Message,
         mad: &Mad,
     ) {
-        let (record, &request) = self.request_behind(owner, message, mad);
+        let (record, &request) = request_behind(&self.requests, owner, message, mad);
         let mut requester = None;
-        self.update_rarely(host, handle, |connection, host| {
+        self.update(host, handle, |connection, host| {
             let (at, mut news) = (moment(host), News::None);
             if connection.is_replaced_by(message, mad, &request, at) {
                 // The wire id stays, as ib_cm's own does: to the peer this may be one long attempt.
-                *connection = Connection::open(message, mad, port, &request, at);
+                connection.open(message, mad, port, &request, at);
             } else {
                 news = connection.sent(message, mad, at);
             }
@@ -249,23 +270,6 @@ impl<M: Memory> IdMap<M> {
         self.accounts.fail(Some(function), failure);
     }
 
-    #[inline(always)]
-    fn request_behind(
-        &self,
-        owner: Owner,
-        message: Message,
-        mad: &Mad,
-    ) -> (Option<Handle>, &Request) {
-        let answers = Connection::answers_req(message, mad);
-        match answers.then(
-            #[inline(always)]
-            || self.requests.answered_by(owner, mad),
-        ) {
-            Some(Some((handle, filed))) => (Some(handle), &filed.record.request),
-            _ => (None, &Request::UNKNOWN),
-        }
-    }
-
     #[cold]
     fn skip_wire_ids_in_use(&mut self, now: Instant) {
         let mut stride: u32 = 1;
@@ -273,7 +277,7 @@ impl<M: Memory> IdMap<M> {
             let id = self.wire_ids.candidate();
             if self
                 .entries
-                .find::<BY_PV_CM_ID>(Entry::pv_key(id))
+                .find(By::<BY_PV_CM_ID>(Entry::pv_key(id)))
                 .is_none()
             {
                 return;
@@ -283,4 +287,20 @@ impl<M: Memory> IdMap<M> {
             stride = stride.saturating_add(stride / 8).saturating_add(1);
         }
     }
+}
+
+/// The REQ that a message answers, if it does, and its record.
+#[inline(always)]
+fn request_behind<'a, M: Memory>(
+    requests: &'a Requests<M>,
+    owner: Owner,
+    message: Message,
+    mad: &Mad,
+) -> (Option<Handle>, &'a Request) {
+    if Connection::answers_req(message, mad) {
+        if let Some((handle, filed)) = requests.answered_by(owner, mad) {
+            return (Some(handle), &filed.record.request);
+        }
+    }
+    (None, &Request::UNKNOWN)
 }

@@ -12,7 +12,7 @@ use super::{
     function::{Function, Owner},
     mad::{Mad, Opaque, UNKNOWN},
     rules::{Request, Wait},
-    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value, FIRST, SECOND},
+    store::{By, Full, Handle, HashKey, Key, Memory, Table, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -85,7 +85,7 @@ pub(super) struct Filed {
 
 fn key(opaque: Opaque, id: u32, rest: u32) -> Key {
     let wide = u64::from_ne_bytes(opaque);
-    Key(id, wide as u32, (wide >> 32) as u32, rest)
+    Key(rest, id, wide as u32, (wide >> 32) as u32)
 }
 
 fn transaction_key(owner: Owner, transaction: Opaque, id: u32, rank: u8) -> Key {
@@ -93,7 +93,7 @@ fn transaction_key(owner: Owner, transaction: Opaque, id: u32, rank: u8) -> Key 
 }
 
 fn sole_key(id: u32) -> Key {
-    Key(id, 0, 0, 1)
+    Key(1, id, 0, 0)
 }
 
 impl Value for Filed {
@@ -145,7 +145,7 @@ impl<M: Memory> Requests<M> {
 
     #[inline(always)]
     fn sole(&self, id: u32) -> Option<(Handle, &Filed)> {
-        self.table.find::<BY_SENDER>(sole_key(id))
+        self.table.find(By::<BY_SENDER>(sole_key(id)))
     }
 
     #[inline(always)]
@@ -159,7 +159,7 @@ impl<M: Memory> Requests<M> {
 
     #[cold]
     fn ranked_sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
-        self.table.find::<BY_SENDER>(key(guid, id, 0))
+        self.table.find(By::<BY_SENDER>(key(guid, id, 0)))
     }
 
     pub(super) fn inherited(&self, id: u32) -> Option<(Handle, &Filed)> {
@@ -170,7 +170,7 @@ impl<M: Memory> Requests<M> {
     #[cold]
     fn free_rank(&self, owner: Owner, record: &Record) -> u8 {
         let key = |rank| transaction_key(owner, record.transaction, record.peer_cm_id, rank);
-        let is_free = |&rank: &u8| self.table.find::<BY_TRANSACTION>(key(rank)).is_none();
+        let is_free = |&rank: &u8| self.table.find(By::<BY_TRANSACTION>(key(rank))).is_none();
         (0..TWINS).find(is_free).unwrap_or(TWINS)
     }
 
@@ -180,11 +180,25 @@ impl<M: Memory> Requests<M> {
         &mut self,
         accounts: &mut Accounts<M>,
         function: Option<Function>,
-        record: Record,
+        peer_cm_id: u32,
+        fill: impl FnOnce(&mut Record),
     ) -> Result<(), Full> {
-        match self.ranked == 0 && self.sole(record.peer_cm_id).is_none() {
-            true => self.insert(accounts, function, record, SOLE),
-            false => self.record_among_others(accounts, function, record),
+        let mut record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER);
+        match self.ranked == 0 && self.sole(peer_cm_id).is_none() {
+            true => self.insert(
+                accounts,
+                function,
+                #[inline(always)]
+                move |it| {
+                    *it = record;
+                    fill(it)
+                },
+                SOLE,
+            ),
+            false => {
+                fill(&mut record);
+                self.record_among_others(accounts, function, record)
+            }
         }
     }
 
@@ -205,7 +219,7 @@ impl<M: Memory> Requests<M> {
         let rank = self
             .sole(new.peer_cm_id)
             .map_or(SOLE, |_| self.free_rank(owner, &new));
-        self.insert(accounts, function, new, rank)
+        self.insert(accounts, function, |it| *it = new, rank)
     }
 
     #[inline(always)]
@@ -213,19 +227,19 @@ impl<M: Memory> Requests<M> {
         &mut self,
         accounts: &mut Accounts<M>,
         function: Option<Function>,
-        record: Record,
+        fill: impl FnOnce(&mut Record),
         rank: u8,
     ) -> Result<(), Full> {
         let account = accounts.of_mut(function);
         if self.has_room_for(account) {
             let owner = account.owner;
             self.table.insert(
-                Filed {
-                    record,
-                    owner,
-                    rank,
+                #[inline(always)]
+                |filed| {
+                    (filed.owner, filed.rank) = (owner, rank);
+                    fill(&mut filed.record);
+                    queue(function)
                 },
-                queue(function),
             )?;
             account.requests = account.requests.wrapping_add(1);
             self.ranked = self.ranked.wrapping_add((rank != SOLE).into());
@@ -283,12 +297,12 @@ impl<M: Memory> Requests<M> {
         for rank in 0..TWINS {
             // On RoCE the map may not have been told whose it is.
             for owner in [owner, Owner::UNKNOWN] {
-                match self.table.find::<BY_TRANSACTION>(transaction_key(
+                match self.table.find(By::<BY_TRANSACTION>(transaction_key(
                     owner,
                     transaction,
                     id,
                     rank,
-                )) {
+                ))) {
                     Some((handle, it)) if it.record.is_open_to(answer) => {
                         return Some((handle, it))
                     }
@@ -366,6 +380,12 @@ impl<M: Memory> Requests<M> {
         };
         match keep_until {
             Some(due) => self.keep(handle, due),
+            None if self.remove_if(
+                accounts,
+                handle,
+                #[inline(always)]
+                |it| it.rank == SOLE,
+            ) => {}
             None => self.remove(accounts, handle),
         }
     }
@@ -404,17 +424,31 @@ impl<M: Memory> Requests<M> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn remove(&mut self, accounts: &mut Accounts<M>, handle: Handle) {
+        self.remove_if(accounts, handle, |_| true);
+    }
+
+    /// The compiler fits each copy to the records that pass its test.
+    #[inline(always)]
+    fn remove_if(
+        &mut self,
+        accounts: &mut Accounts<M>,
+        handle: Handle,
+        test: impl FnOnce(&Filed) -> bool,
+    ) -> bool {
         self.table.remove_if(
             handle,
             #[inline(always)]
             |filed| {
+                if !test(filed) {
+                    return false;
+                }
+                self.ranked = self.ranked.wrapping_sub((filed.rank != SOLE).into());
                 let account = accounts.of_mut(filed.owner.known_function());
                 account.requests = account.requests.wrapping_sub(1);
-                self.ranked = self.ranked.wrapping_sub((filed.rank != SOLE).into());
                 true
             },
-        );
+        )
     }
 }

@@ -152,6 +152,10 @@ int cm_pv_original_demux(struct ib_device *ibdev, int port, int *slave, struct i
 void cm_pv_original_init(struct ib_device *ibdev);
 void cm_pv_original_clean(struct ib_device *ibdev, int slave);
 
+/* block.c */
+void *cm_pv_alloc_block(size_t size);
+void cm_pv_free_block(void *block, size_t size);
+
 /* memory.c */
 u64 cm_pv_available_memory(void);
 u64 cm_pv_make_room(u64 bytes, bool try_hard);

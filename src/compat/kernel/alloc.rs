@@ -9,8 +9,7 @@ use crate::bindings;
 mod boxed;
 mod vec;
 
-pub type KBox<T> = boxed::Box<T, false>;
-pub type KVBox<T> = boxed::Box<T, true>;
+pub use boxed::KBox;
 pub type KVec<T> = vec::Vec<T, false>;
 pub type KVVec<T> = vec::Vec<T, true>;
 

@@ -34,7 +34,7 @@ pub mod prelude {
     pub use pin_init::{pin_data, pin_init, Init, PinInit};
 
     pub use crate::{
-        alloc::{flags::*, KBox, KVBox, KVVec, KVec},
+        alloc::{flags::*, KBox, KVVec, KVec},
         error::{code::*, Error, Result},
         ffi::*,
         module, pr_err, pr_info, pr_warn, ThisModule,

@@ -2,7 +2,10 @@
 
 //! Who opened a connection, to whom, for what and when. Operators read it; no id depends on it.
 
-use core::{fmt, net::Ipv6Addr};
+use core::{
+    fmt,
+    net::{Ipv4Addr, Ipv6Addr},
+};
 
 use super::super::{
     mad::{Mad, Message},
@@ -124,19 +127,21 @@ impl Opening {
         };
         // rdma_cm's header: its version, the IP version, a port, the source and the destination.
         let [version, ip_version, _, _, addresses @ ..] = data;
-        let (address, gid) = match sender {
-            End::Peer => (addresses.first_chunk::<16>(), mad.req_sender_gid()),
-            End::Function => (addresses.last_chunk(), mad.req_target_gid()),
+        let address = match sender {
+            End::Peer => addresses.first_chunk::<16>(),
+            End::Function => addresses.last_chunk(),
         };
-        let address = address.map_or(0, |&it| u128::from_be_bytes(it));
-        let peer = match (service, *version, ip_version >> 4) {
-            (Service::Port(_), 0, 4) => (0xffff << 32) | u128::from(address as u32),
-            (Service::Port(_), 0, 6) => address,
-            _ if message == Message::Req => gid,
-            _ => 0,
+        let peer = match (service, *version, ip_version >> 4, address) {
+            (Service::Port(_), 0, 4, Some(&[.., a, b, c, d])) => {
+                Ipv4Addr::new(a, b, c, d).to_ipv6_mapped().octets()
+            }
+            (Service::Port(_), 0, 6, Some(&address)) => address,
+            _ if message != Message::Req => [0; 16],
+            _ if sender == End::Peer => mad.req_sender_gid(),
+            _ => mad.req_target_gid(),
         };
         Self {
-            peer: Peer(peer.to_be_bytes()),
+            peer: Peer(peer),
             service,
             opened_by: Some(sender),
             ..seen

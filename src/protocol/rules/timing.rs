@@ -71,6 +71,7 @@ impl Timing {
         retries: 15,
     };
 
+    #[inline(always)]
     pub(crate) fn of(req: &Mad) -> Self {
         let [remote, local, ack] = req.req_timeouts();
         Self {

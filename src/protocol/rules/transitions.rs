@@ -28,38 +28,39 @@ impl Connection {
         message == Message::Rep || (message == Message::Mra && mad.about() == About::Req)
     }
 
-    /// The connection that a message opens. `request` is the REQ that it answers, if any.
+    /// Becomes the connection that a message opens. `request` is the REQ that it answers, if any.
     #[inline(always)]
     pub(crate) fn open(
+        &mut self,
         message: Message,
         mad: &Mad,
         port: u8,
         request: &Request,
         at: Moment,
-    ) -> Self {
-        let mut new = Self::new(Phase::Sidr, Wait::FOR_EVER);
+    ) {
+        *self = Self::new(Phase::Sidr, Wait::FOR_EVER);
         if matches!(message, Message::Req | Message::SidrReq) {
-            new.opening = Opening::of(mad, message, End::Function, port, at.now);
+            self.opening = Opening::of(mad, message, End::Function, port, at.now);
         } else {
-            (new.peer_cm_id, new.peer_guid) = (mad.remote_id(), request.guid);
-            (new.timing, new.opening) = (request.timing, request.opening);
-            if new.opening.port == 0 {
-                new.opening = Opening::of(mad, message, End::Function, port, at.now);
-                new.opening.opened_by = Some(End::Peer);
+            (self.peer_cm_id, self.peer_guid) = (mad.remote_id(), request.guid);
+            (self.timing, self.opening) = (request.timing, request.opening);
+            if request.opening.port == 0 {
+                self.opening = Opening::of(mad, message, End::Function, port, at.now);
+                self.opening.opened_by = Some(End::Peer);
             }
         }
         let (mra, doubt) = (0, Doubt::None);
         let outlook = Outlook::abandoned_if(request.abandoned);
         match message {
             Message::Req => {
-                (new.timing, new.qpn) = (Timing::of(mad), mad.req_qpn());
-                new.phase = Phase::ReqSent { mra, doubt };
+                (self.timing, self.qpn) = (Timing::of(mad), mad.req_qpn());
+                self.phase = Phase::ReqSent { mra, doubt };
             }
             Message::Rep => {
-                (new.phase, new.qpn) = (Phase::RepSent(Replies::new(outlook, at)), mad.rep_qpn());
+                (self.phase, self.qpn) = (Phase::RepSent(Replies::new(outlook, at)), mad.rep_qpn());
             }
             Message::Mra => {
-                new.phase = Phase::MraSent {
+                self.phase = Phase::MraSent {
                     mra,
                     doubt,
                     outlook,
@@ -67,11 +68,10 @@ impl Connection {
             }
             _ => {}
         }
-        new.wait = Wait::for_answer(new.timing.window_end(at));
+        self.wait = Wait::for_answer(self.timing.window_end(at));
         if message == Message::Mra {
-            new.acknowledge(mad, at);
+            self.acknowledge(mad, at);
         }
-        new
     }
 
     /// Whether a message that can open a connection begins a new one under this one's id.
@@ -113,17 +113,27 @@ impl Connection {
     /// Whether a connection that goes by the book would get this message from `sender` now. No
     /// result depends on it: it only picks the cases that the compiler makes quick.
     #[inline(always)]
-    pub(crate) fn usually_gets(&self, message: Message, sender: End) -> bool {
-        use {Message::*, Phase::*};
-        let is_usual = match (message, sender) {
+    pub(crate) fn usually_gets(&self, message: Message, mad: &Mad, sender: End) -> bool {
+        use {End::*, Message::*, Phase::*};
+        let is_next = match (message, sender) {
             (Rep, _) => matches!(self.phase, ReqSent { .. }),
-            (Rtu, End::Function) => matches!(self.phase, RepRcvd(_)),
-            (Rtu, End::Peer) => matches!(self.phase, RepSent(_)),
-            (Dreq, _) => matches!(self.phase, Established { .. }),
+            (Rtu, Function) => matches!(self.phase, RepRcvd(_)),
+            (Rtu, Peer) => matches!(self.phase, RepSent(_)),
+            (Dreq, Function) => matches!(self.phase, Established { .. }),
+            (Dreq, Peer) => matches!(self.phase, Established { .. }) && self.qpn == mad.dreq_qpn(),
             (Drep, _) => matches!(self.phase, Disconnecting { .. }),
             _ => false,
         };
-        is_usual && !self.is_inherited
+        let peer = match sender {
+            Function => mad.remote_id(),
+            Peer => mad.local_id(),
+        };
+        is_next && !self.is_inherited && (message == Rep || self.peer_cm_id == peer)
+    }
+
+    /// Whether it is at the end of a life that went by the book. No result depends on this either.
+    pub(crate) fn ends_as_usual(&self) -> bool {
+        matches!(self.phase, Phase::Disconnected) && !self.is_inherited
     }
 
     /// Follows a message from the function.

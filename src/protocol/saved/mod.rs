@@ -132,7 +132,7 @@ impl<M: Memory> IdMap<M> {
                 clamp(&mut connection.wait, host);
                 let found = self.by_sl_cm_id(owner, sl_cm_id);
                 if let Some((handle, _)) = found.filter(|(_, entry)| entry.pv_cm_id == pv_cm_id) {
-                    self.update_rarely(host, handle, |inherited, host| {
+                    self.update(host, handle, |inherited, host| {
                         inherited.resume(connection, interim, moment(host));
                         News::None
                     });
@@ -152,8 +152,12 @@ impl<M: Memory> IdMap<M> {
                     .sent_by(record.request.guid, record.peer_cm_id)
                     .is_none()
                 {
-                    self.requests
-                        .record(&mut self.accounts, saved.function, record)?;
+                    self.requests.record(
+                        &mut self.accounts,
+                        saved.function,
+                        record.peer_cm_id,
+                        |it| *it = record,
+                    )?;
                 }
             }
             Item::Counter {

@@ -8,7 +8,7 @@
 use core::mem::replace;
 
 use super::{
-    memory::{doubled, enlarge, Memory, Shortage},
+    memory::{doubled, enlarge, Memory, Owned, Shortage},
     slab::Handle,
 };
 
@@ -20,7 +20,7 @@ pub(super) const END: Handle = Handle(u32::MAX);
 
 /// The start of a chain in each index.
 pub(super) type Chains = [Handle; 2];
-pub(super) type Page<M> = <M as Memory>::Block<Chains, BUCKETS>;
+pub(super) type Page<M> = Owned<M, Chains, BUCKETS>;
 
 /// Selects a value's first key, and its index.
 pub(crate) const FIRST: bool = false;
@@ -66,9 +66,11 @@ impl HashKey {
     }
 }
 
-pub(super) struct Index<M: Memory> {
+pub(crate) struct Index<M: Memory> {
     pages: M::Slice<Option<Page<M>>>,
     buckets: usize,
+    /// Fewer values than this can spare a page.
+    sparse_below: usize,
     /// The hash bits that would number the pages if there were a power of two of them.
     mask: usize,
     pub(super) hash_key: HashKey,
@@ -80,6 +82,7 @@ impl<M: Memory> Index<M> {
             hash_key,
             pages: Default::default(),
             buckets: 0,
+            sparse_below: 0,
             mask: 0,
         }
     }
@@ -95,7 +98,7 @@ impl<M: Memory> Index<M> {
     #[inline(always)]
     pub(super) fn chains(&self, key: Key) -> Option<&Chains> {
         let hash = self.hash_key.hash(key);
-        self.page_of(hash)?.1.get(hash as usize % BUCKETS)
+        self.page_of(hash)?.1.items.get(hash as usize % BUCKETS)
     }
 
     #[inline(always)]
@@ -103,16 +106,24 @@ impl<M: Memory> Index<M> {
         let hash = self.hash_key.hash(key);
         let (number, _) = self.page_of(hash)?;
         let page = self.pages.get_mut(number)?.as_mut()?;
-        Some(pick(page.get_mut(hash as usize % BUCKETS)?, by))
+        Some(pick(page.items.get_mut(hash as usize % BUCKETS)?, by))
     }
 
-    /// Puts `handle` at the start of its chains, and returns what must follow it.
+    /// Puts `handle` at the start of its chains, and what must follow it into `next`.
     #[inline(always)]
-    pub(super) fn chain(&mut self, handle: Handle, [first, second]: [Option<Key>; 2]) -> Chains {
-        let first = first.and_then(|key| self.bucket(key, FIRST));
-        let first = first.map_or(END, |it| replace(it, handle));
-        let second = second.and_then(|key| self.bucket(key, SECOND));
-        [first, second.map_or(END, |it| replace(it, handle))]
+    pub(super) fn chain(&mut self, handle: Handle, keys: [Option<Key>; 2], next: &mut Chains) {
+        if let Some(bucket) = keys[0].and_then(
+            #[inline(always)]
+            |key| self.bucket(key, FIRST),
+        ) {
+            next[0] = replace(bucket, handle);
+        }
+        if let Some(bucket) = keys[1].and_then(
+            #[inline(always)]
+            |key| self.bucket(key, SECOND),
+        ) {
+            next[1] = replace(bucket, handle);
+        }
     }
 
     pub(super) fn is_full(&self, len: usize) -> bool {
@@ -134,6 +145,7 @@ impl<M: Memory> Index<M> {
 
     fn resize(&mut self, buckets: usize) {
         self.buckets = buckets;
+        self.sparse_below = if buckets > BUCKETS { buckets / 8 } else { 0 };
         self.mask = (buckets / BUCKETS).next_power_of_two().wrapping_sub(1);
     }
 
@@ -159,7 +171,7 @@ impl<M: Memory> Index<M> {
         self.resize(self.buckets.saturating_add(BUCKETS));
         let bit = (self.mask ^ (self.mask >> 1)).wrapping_mul(BUCKETS) as u32;
         if let Some((old, new)) = self.buddies() {
-            for (old, new) in old.iter_mut().zip(new.iter_mut()) {
+            for (old, new) in old.items.iter_mut().zip(&mut new.items) {
                 split(old, new, bit);
             }
         }
@@ -167,7 +179,7 @@ impl<M: Memory> Index<M> {
 
     /// Whether `len` values need an eighth of the buckets at most. The last page always stays.
     pub(super) fn is_sparse(&self, len: usize) -> bool {
-        len < self.buckets / 8 && self.buckets > BUCKETS
+        len < self.sparse_below
     }
 
     /// Releases a page. `merge` gets each bucket that stays, with the one that it takes over.
@@ -175,7 +187,7 @@ impl<M: Memory> Index<M> {
         let Some((kept, released)) = self.buddies() else {
             return;
         };
-        for (kept, &released) in kept.iter_mut().zip(released.iter()) {
+        for (kept, &released) in kept.items.iter_mut().zip(&released.items) {
             merge(kept, released);
         }
         self.resize(self.buckets.saturating_sub(BUCKETS));

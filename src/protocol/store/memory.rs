@@ -4,16 +4,29 @@
 
 use core::ops::DerefMut;
 
+/// An array, with a head that describes it.
+pub struct Block<T, const N: usize, H = ()> {
+    /// The array.
+    pub items: [T; N],
+    /// The head.
+    pub head: H,
+}
+
+/// A [`Block`] that came from `M`.
+pub type Owned<M, T, const N: usize, H = ()> = <M as Memory>::Box<Block<T, N, H>>;
+
 /// A fallible allocator.
 pub trait Memory {
-    /// An owned array.
-    type Block<T, const N: usize>: DerefMut<Target = [T; N]>;
+    /// An owned value.
+    type Box<T>: DerefMut<Target = T>;
 
     /// An owned slice. The default is empty, and holds no memory.
     type Slice<T>: DerefMut<Target = [T]> + Default;
 
-    /// Allocates an array whose element `i` is `element(i)`.
-    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Self::Block<T, N>>;
+    /// Allocates a block whose item `i` is `item(i)`, and builds it in place.
+    fn block<T, const N: usize, H: Default>(
+        item: impl FnMut(usize) -> T,
+    ) -> Option<Owned<Self, T, N, H>>;
 
     /// Allocates a slice of `len` default values.
     fn slice<T: Default>(len: usize) -> Option<Self::Slice<T>>;

@@ -14,7 +14,7 @@ mod wheel;
 
 pub(super) use index::{HashKey, Key, FIRST, SECOND};
 pub(super) use memory::Full;
-pub use memory::Memory;
+pub use memory::{Block, Memory, Owned};
 pub(super) use slab::{Handle, SLOTS};
-pub(super) use table::{Table, Value};
+pub(super) use table::{By, Table, Value, Which};
 pub(super) use wheel::Tick;

@@ -29,30 +29,22 @@ impl Links {
         }
     }
 
-    /// Begins to move `node`, whose links these are, to the end of a list. [`Rings::finish`] must
-    /// follow. It takes two steps so that a caller with the node in hand need not find it again.
-    #[inline(always)]
-    pub(super) fn start(&mut self, node: u32, heads: &mut [Self], list: usize) -> Option<Move> {
-        let last = &mut heads
-            .get_mut(list)
-            .filter(|it| it.previous != node)?
-            .previous;
-        let (previous, next) = (replace(last, node), head(list));
-        let old = replace(self, Self { previous, next });
-        Some(Move {
-            node,
-            previous,
-            old,
-        })
+    pub(super) fn is_last_of(self, list: usize) -> bool {
+        self.next == head(list)
     }
-}
 
-/// What a node's neighbours have yet to learn.
-#[must_use]
-pub(super) struct Move {
-    node: u32,
-    previous: u32,
-    old: Links,
+    /// Begins to put `node`, whose links these are, after the last node of a list, and returns the node
+    /// before it. [`Rings::set_next`] must tell that one, and [`Rings::close_gap`] any former
+    /// neighbours. The steps are apart so that a caller with the node in hand need not find it again.
+    #[inline(always)]
+    pub(super) fn enter(&mut self, node: u32, heads: &mut [Self], list: usize) -> u32 {
+        let last = heads
+            .get_mut(list)
+            .map(|it| replace(&mut it.previous, node));
+        let (previous, next) = (last.unwrap_or(node), head(list));
+        *self = Self { previous, next };
+        previous
+    }
 }
 
 /// Nodes other than heads, each of which is in one of a set of lists at most.
@@ -65,10 +57,11 @@ pub(super) struct Rings<'a, N>(pub(super) N, pub(super) &'a mut [Links]);
 
 impl<N: Nodes> Rings<'_, N> {
     #[inline(always)]
-    fn links(&mut self, node: u32) -> Option<&mut Links> {
-        match node.checked_sub(FIRST_HEAD) {
-            Some(list) => self.1.get_mut(list as usize),
-            None => self.0.links(node),
+    fn edit(&mut self, node: u32, change: impl FnOnce(&mut Links)) {
+        if let Some(links) = self.0.links(node) {
+            change(links);
+        } else if let Some(links) = self.1.get_mut((node ^ FIRST_HEAD) as usize) {
+            change(links);
         }
     }
 
@@ -78,40 +71,27 @@ impl<N: Nodes> Rings<'_, N> {
 
     pub(super) fn unlink(&mut self, node: u32) {
         if let Some(old) = self.0.links(node).map(|it| replace(it, Links::alone(node))) {
-            self.close_gap(node, old);
+            self.close_gap(old);
         }
     }
 
     /// Moves `node` to the end of `list`, from whichever list it is in.
     pub(super) fn push(&mut self, list: usize, node: u32) {
-        let started = self
-            .0
-            .links(node)
-            .and_then(|it| it.start(node, self.1, list));
-        self.finish(started);
-    }
-
-    #[inline(always)]
-    pub(super) fn finish(&mut self, started: Option<Move>) {
-        if let Some(Move {
-            node,
-            previous,
-            old,
-        }) = started
-        {
-            self.close_gap(node, old);
-            if let Some(links) = self.links(previous) {
-                links.next = node;
-            }
+        self.unlink(node);
+        if let Some(last) = self.0.links(node).map(|it| it.enter(node, self.1, list)) {
+            self.set_next(last, node);
         }
     }
 
     /// Joins the former neighbours of a node that had the links `old`.
     #[inline(always)]
-    pub(super) fn close_gap(&mut self, node: u32, old: Links) {
-        if old.next != node {
-            self.join(old.previous, old.next);
-        }
+    pub(super) fn close_gap(&mut self, old: Links) {
+        self.join(old.previous, old.next);
+    }
+
+    #[inline(always)]
+    pub(super) fn set_next(&mut self, node: u32, next: u32) {
+        self.edit(node, |links| links.next = next);
     }
 
     /// Moves all of list `from` to the end of list `to`.
@@ -128,11 +108,7 @@ impl<N: Nodes> Rings<'_, N> {
 
     #[inline(always)]
     fn join(&mut self, previous: u32, next: u32) {
-        if let Some(links) = self.links(previous) {
-            links.next = next;
-        }
-        if let Some(links) = self.links(next) {
-            links.previous = previous;
-        }
+        self.set_next(previous, next);
+        self.edit(next, |links| links.previous = previous);
     }
 }

@@ -6,9 +6,9 @@ use core::mem::replace;
 
 use super::{
     index::{pick, Chains, HashKey, Index, Key, Page, END, FIRST, SECOND},
-    memory::{Full, Memory, Shortage},
+    memory::{Block, Full, Memory, Owned, Shortage},
     rings::{head, Links, Nodes, Rings},
-    slab::{Chunk, Handle, Handles, Shelf, Slab, SLOTS},
+    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
     wheel::Tick,
 };
 
@@ -32,23 +32,52 @@ pub(crate) trait Value {
     fn due(&self) -> Tick;
 }
 
-struct Slot<T> {
-    next: Chains,
-    queue: Links,
-    value: T,
+/// A way to name a value: by its [`Handle`], or [`By`] a key.
+pub(crate) trait Which: Copy {
+    /// The first value to look at.
+    fn first(self, index: &Index<impl Memory>) -> Option<Handle>;
+
+    /// The next one, unless this is it.
+    fn instead_of(self, value: &impl Value, next: Chains) -> Option<Handle>;
 }
 
-impl<T: Value> Default for Slot<T> {
-    fn default() -> Self {
-        let (next, queue, value) = ([Handle(0); 2], Links::default(), T::BLANK);
-        Self { next, queue, value }
+impl Which for Handle {
+    fn first(self, _: &Index<impl Memory>) -> Option<Handle> {
+        Some(self)
+    }
+
+    fn instead_of(self, _: &impl Value, _: Chains) -> Option<Handle> {
+        None
     }
 }
 
-impl<T, M: Memory> Nodes for &mut Slab<Slot<T>, M> {
+/// A value whose [`FIRST`] or [`SECOND`] key is this one.
+#[derive(Clone, Copy)]
+pub(crate) struct By<const INDEX: bool>(pub(crate) Key);
+
+impl<const INDEX: bool> Which for By<INDEX> {
+    #[inline(always)]
+    fn first(self, index: &Index<impl Memory>) -> Option<Handle> {
+        Some(*pick(&mut { *index.chains(self.0)? }, INDEX))
+    }
+
+    #[inline(always)]
+    fn instead_of(self, value: &impl Value, mut next: Chains) -> Option<Handle> {
+        (value.key(INDEX) != Some(self.0)).then_some(*pick(&mut next, INDEX))
+    }
+}
+
+#[repr(C)]
+struct Slot<T> {
+    queue: Links,
+    next: Chains,
+    value: T,
+}
+
+impl<T, M: Memory> Nodes for Chunks<'_, Slot<T>, M> {
     #[inline(always)]
     fn links(&mut self, node: u32) -> Option<&mut Links> {
-        Some(&mut self.get_mut(Handle(node))?.queue)
+        Some(&mut self.slot(Handle(node))?.queue)
     }
 }
 
@@ -57,7 +86,7 @@ pub(crate) struct Supply<T, M: Memory>(Part<T, M>);
 
 enum Part<T, M: Memory> {
     Chunk(Chunk<Slot<T>, M>),
-    Chunks(M::Slice<Shelf<Slot<T>, M>>),
+    Chunks(M::Slice<Option<Chunk<Slot<T>, M>>>),
     Page(Page<M>),
     Pages(M::Slice<Option<Page<M>>>),
 }
@@ -67,7 +96,7 @@ pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
     slab: Slab<Slot<T>, M>,
     index: Index<M>,
     len: usize,
-    queues: M::Block<Links, QUEUES>,
+    queues: Owned<M, Links, QUEUES>,
 }
 
 impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
@@ -75,7 +104,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     pub(crate) fn new(hash_key: HashKey) -> Option<Self> {
         const {
             assert!(
-                size_of::<[Slot<T>; SLOTS]>() <= 4096,
+                size_of::<Block<Slot<T>, SLOTS, Head>>() <= 4096,
                 "a chunk must fit in a page"
             )
         };
@@ -102,16 +131,15 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         Some(&mut self.slab.get_mut(handle)?.value)
     }
 
-    /// A value whose key `BY` is `key`.
     #[inline(always)]
-    pub(crate) fn find<const BY: bool>(&self, key: Key) -> Option<(Handle, &T)> {
-        let mut handle = *pick(&mut { *self.index.chains(key)? }, BY);
+    pub(crate) fn find(&self, which: impl Which) -> Option<(Handle, &T)> {
+        let mut handle = which.first(&self.index)?;
         loop {
             let slot = self.slab.get(handle)?;
-            if slot.value.key(BY) == Some(key) {
-                return Some((handle, &slot.value));
+            match which.instead_of(&slot.value, slot.next) {
+                Some(next) => handle = next,
+                None => return Some((handle, &slot.value)),
             }
-            handle = *pick(&mut { slot.next }, BY);
         }
     }
 
@@ -125,58 +153,81 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         )
     }
 
-    /// Adds a value at the end of a queue. On an error nothing has changed.
+    /// Has `fill` overwrite a vacant slot's value and name a queue, and adds it at the end of that.
+    /// On an error nothing has changed, and `fill` has not run.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, value: T, queue: usize) -> Result<Handle, Full> {
+    pub(crate) fn insert(&mut self, fill: impl FnOnce(&mut T) -> usize) -> Result<Handle, Full> {
         if self.index.is_full(self.len) {
             return Err(Full);
         }
-        let handle = self.slab.take().ok_or(Full)?;
-        let started = self.slab.update(
-            handle,
-            #[inline(always)]
-            |slot| {
-                slot.value = value;
-                slot.next = self.index.chain(handle, slot.value.keys());
-                slot.queue = Links::alone(handle.0);
-                let started = slot.queue.start(handle.0, &mut *self.queues, queue);
-                (started, slot.value.due())
-            },
-        );
-        self.rings().finish(started.flatten());
+        let (handle, slot, head) = self.slab.take().ok_or(Full)?;
         self.len = self.len.wrapping_add(1);
+        let queue = fill(&mut slot.value);
+        let (keys, due) = (slot.value.keys(), slot.value.due());
+        let is_sooner = head.set_due(handle, due);
+        let last = slot.queue.enter(handle.0, &mut self.queues.items, queue);
+        self.index.chain(handle, keys, &mut slot.next);
+        if head.is_full() {
+            self.slab.file(handle);
+        }
+        if is_sooner {
+            self.slab.schedule(handle, due);
+        }
+        self.rings().set_next(last, handle.0);
         Ok(handle)
     }
 
     /// Lets `change` alter anything but a value's keys. It may name a queue to move it to the end of.
-    #[inline(always)]
     pub(crate) fn update(&mut self, handle: Handle, change: impl FnOnce(&mut T) -> Option<usize>) {
-        let heads = &mut *self.queues;
-        let started = self.slab.update(
-            handle,
-            #[inline(always)]
-            |slot| {
-                let queue = change(&mut slot.value);
-                let started = queue.and_then(|to| slot.queue.start(handle.0, heads, to));
-                (started, slot.value.due())
-            },
-        );
-        self.rings().finish(started.flatten());
+        self.try_update(handle, |value| Some(((), change(value))));
+    }
+
+    /// The same for a `change` with a result, which may leave the value alone and return `None`.
+    #[inline(always)]
+    pub(crate) fn try_update<R>(
+        &mut self,
+        which: impl Which,
+        change: impl FnOnce(&mut T) -> Option<(R, Option<usize>)>,
+    ) -> Option<R> {
+        let mut handle = which.first(&self.index)?;
+        let (mut slot, head) = loop {
+            let (slot, head) = self.slab.with_head(handle)?;
+            match which.instead_of(&slot.value, slot.next) {
+                Some(next) => handle = next,
+                None => break (slot, head),
+            }
+        };
+        let ((result, queue), due) = (change(&mut slot.value)?, slot.value.due());
+        if head.set_due(handle, due) {
+            self.slab.schedule(handle, due);
+            slot = self.slab.get_mut(handle)?;
+        }
+        if let Some(queue) = queue.filter(|&it| !slot.queue.is_last_of(it)) {
+            let old = slot.queue;
+            let last = slot.queue.enter(handle.0, &mut self.queues.items, queue);
+            let mut rings = self.rings();
+            rings.close_gap(old);
+            rings.set_next(last, handle.0);
+        }
+        Some(result)
     }
 
     /// Drops a value if `should_go` says so, and returns whether it did.
     #[inline(always)]
     pub(crate) fn remove_if(&mut self, handle: Handle, should_go: impl FnOnce(&T) -> bool) -> bool {
-        let Some(slot) = self.slab.get(handle) else {
+        let Some((slot, head)) = self.slab.with_head(handle) else {
             return false;
         };
+        let keys = slot.value.keys();
         if !should_go(&slot.value) {
             return false;
         }
-        let (keys, next, links) = (slot.value.keys(), slot.next, slot.queue);
+        let (next, links) = (slot.next, slot.queue);
+        if head.give_back(handle) {
+            self.slab.file(handle);
+        }
+        self.rings().close_gap(links);
         self.unchain(handle, keys, next);
-        self.rings().close_gap(handle.0, links);
-        self.slab.give_back(handle);
         self.len = self.len.wrapping_sub(1);
         if self.index.is_sparse(self.len) {
             self.shrink_index();
@@ -193,7 +244,8 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         let new = value.keys();
         if new != old {
             self.unchain(handle, old, next);
-            self.slab.get_mut(handle)?.next = self.index.chain(handle, new);
+            self.index
+                .chain(handle, new, &mut self.slab.get_mut(handle)?.next);
         }
         Some(())
     }
@@ -221,8 +273,8 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         Some(())
     }
 
-    fn rings(&mut self) -> Rings<'_, &mut Slab<Slot<T>, M>> {
-        Rings(&mut self.slab, &mut *self.queues)
+    fn rings(&mut self) -> Rings<'_, Chunks<'_, Slot<T>, M>> {
+        Rings(self.slab.chunks(), &mut self.queues.items)
     }
 
     /// The value that has been in a queue longest.
@@ -268,9 +320,14 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     }
 
     /// Allocates what a table lacks, with no access to it.
+    #[inline(never)]
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
         Some(Supply(match shortage {
-            Shortage::Chunk => Part::Chunk(M::block(|_| Slot::default())?),
+            Shortage::Chunk => Part::Chunk(M::block(|_| Slot {
+                next: [END; 2],
+                queue: Links::default(),
+                value: T::BLANK,
+            })?),
             Shortage::Chunks(len) => Part::Chunks(M::slice(len)?),
             Shortage::Page => Part::Page(M::block(|_| [END; 2])?),
             Shortage::Pages(len) => Part::Pages(M::slice(len)?),
@@ -281,7 +338,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     pub(crate) fn supply(&mut self, supply: Supply<T, M>) {
         match supply.0 {
             Part::Chunk(chunk) => self.slab.add_chunk(chunk),
-            Part::Chunks(shelves) => self.slab.add_shelves(shelves),
+            Part::Chunks(chunks) => self.slab.add_directory(chunks),
             Part::Page(page) if self.index.is_full(self.len) => self.grow_index(page),
             Part::Page(_) => {}
             Part::Pages(pages) => self.index.add_directory(pages),

@@ -14,7 +14,7 @@ const RIPE: usize = SPOKES as usize;
 pub(super) const LISTS: usize = RIPE + 1;
 
 /// A point in time, in whatever unit the table's owner counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Tick(pub(crate) u32);
 
 impl Tick {

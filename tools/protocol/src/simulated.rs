@@ -4,19 +4,22 @@
 
 use crate::saved::{self, Interim, Record};
 use crate::{
-    EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory, Seed,
-    Span, Verdict,
+    Block, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory,
+    Seed, Span, Verdict,
 };
 
 /// The process's allocator.
 pub struct Heap;
 
 impl Memory for Heap {
-    type Block<T, const N: usize> = Box<[T; N]>;
+    type Box<T> = Box<T>;
     type Slice<T> = Box<[T]>;
 
-    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Box<[T; N]>> {
-        (0..N).map(element).collect::<Box<[T]>>().try_into().ok()
+    fn block<T, const N: usize, H: Default>(
+        item: impl FnMut(usize) -> T,
+    ) -> Option<Box<Block<T, N, H>>> {
+        let (items, head) = (std::array::from_fn(item), H::default());
+        Some(Box::new(Block { items, head }))
     }
 
     fn slice<T: Default>(len: usize) -> Option<Box<[T]>> {

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `KBox` and `KVBox`.
+//! `KBox`.
 
 use core::{
     ops::{Deref, DerefMut},
     pin::Pin,
 };
 
-use pin_init::{Init, PinInit};
+use pin_init::PinInit;
 
 use super::{AllocError, Flags, Room};
 use crate::error::{Error, Result};
@@ -15,29 +15,21 @@ use crate::error::{Error, Result};
 /// # Invariants
 ///
 /// The room holds one valid `T`.
-pub struct Box<T, const MAY_VMALLOC: bool>(Room<T>);
+pub struct KBox<T>(Room<T>);
 
-impl<T, const MAY_VMALLOC: bool> Box<T, MAY_VMALLOC> {
+impl<T> KBox<T> {
     pub fn new(value: T, flags: Flags) -> Result<Self, AllocError> {
-        let room = Room::<T>::new(1, flags, MAY_VMALLOC)?;
+        let room = Room::<T>::new(1, flags, false)?;
         // SAFETY: There is room for one.
         unsafe { room.start().write(value) };
         Ok(Self(room))
-    }
-
-    pub fn init<E>(init: impl Init<T, E>, flags: Flags) -> Result<Self>
-    where
-        Error: From<E>,
-    {
-        // SAFETY: What an `Init` builds may be moved.
-        Self::pin_init(init, flags).map(|pinned| unsafe { Pin::into_inner_unchecked(pinned) })
     }
 
     pub fn pin_init<E>(init: impl PinInit<T, E>, flags: Flags) -> Result<Pin<Self>>
     where
         Error: From<E>,
     {
-        let room = Room::new(1, flags, MAY_VMALLOC).map_err(Into::<Error>::into)?;
+        let room = Room::new(1, flags, false).map_err(Into::<Error>::into)?;
         // SAFETY: There is room for one, and the value stays there until it is dropped.
         unsafe {
             init.initialize(room.start())?;
@@ -46,9 +38,9 @@ impl<T, const MAY_VMALLOC: bool> Box<T, MAY_VMALLOC> {
     }
 }
 
-impl<T, const MAY_VMALLOC: bool> Unpin for Box<T, MAY_VMALLOC> {}
+impl<T> Unpin for KBox<T> {}
 
-impl<T, const MAY_VMALLOC: bool> Deref for Box<T, MAY_VMALLOC> {
+impl<T> Deref for KBox<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -57,14 +49,14 @@ impl<T, const MAY_VMALLOC: bool> Deref for Box<T, MAY_VMALLOC> {
     }
 }
 
-impl<T, const MAY_VMALLOC: bool> DerefMut for Box<T, MAY_VMALLOC> {
+impl<T> DerefMut for KBox<T> {
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: By the type invariants.
         unsafe { &mut *self.0.start() }
     }
 }
 
-impl<T, const MAY_VMALLOC: bool> Drop for Box<T, MAY_VMALLOC> {
+impl<T> Drop for KBox<T> {
     fn drop(&mut self) {
         // SAFETY: By the type invariants, and this is its last use.
         unsafe { self.0.start().drop_in_place() }

@@ -7,7 +7,10 @@ mod store;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
-use store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value as _, FIRST, SECOND, SLOTS};
+use store::{
+    Block, By, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Value as _, Which, FIRST,
+    SECOND, SLOTS,
+};
 
 const QUEUES: usize = 4;
 
@@ -15,9 +18,9 @@ thread_local!(static BLOCKS: Rc<()> = Rc::default());
 
 /// Counts its blocks.
 struct Heap;
-struct Block<T>(Box<T>, #[expect(dead_code)] Rc<()>);
+struct Counted<T>(Box<T>, #[expect(dead_code)] Rc<()>);
 
-impl<T> std::ops::Deref for Block<T> {
+impl<T> std::ops::Deref for Counted<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -25,19 +28,22 @@ impl<T> std::ops::Deref for Block<T> {
     }
 }
 
-impl<T> std::ops::DerefMut for Block<T> {
+impl<T> std::ops::DerefMut for Counted<T> {
     fn deref_mut(&mut self) -> &mut T {
         &mut self.0
     }
 }
 
 impl Memory for Heap {
-    type Block<T, const N: usize> = Block<[T; N]>;
+    type Box<T> = Counted<T>;
     type Slice<T> = Vec<T>;
 
-    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Block<[T; N]>> {
-        Some(Block(
-            Box::new(std::array::from_fn(element)),
+    fn block<T, const N: usize, H: Default>(
+        item: impl FnMut(usize) -> T,
+    ) -> Option<Owned<Self, T, N, H>> {
+        let (items, head) = (std::array::from_fn(item), H::default());
+        Some(Counted(
+            Box::new(Block { items, head }),
             BLOCKS.with(Rc::clone),
         ))
     }
@@ -92,7 +98,10 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     loop {
         let count = table.count();
         let shortage = table.shortage();
-        match table.insert(value, queue) {
+        match table.insert(|it| {
+            *it = value;
+            queue
+        }) {
             Ok(handle) => return handle,
             Err(Full) => assert!(shortage.is_some()),
         }
@@ -101,12 +110,21 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     }
 }
 
+fn set_due(table: &mut Values, which: impl Which, due: Tick) {
+    assert_eq!(table.try_update(which, |_| None::<((), _)>), None);
+    let updated = table.try_update(which, |it| {
+        it.due = due;
+        Some(((), None))
+    });
+    assert_eq!(updated, Some(()));
+}
+
 fn remove(table: &mut Values, handle: Handle) {
     assert!(!table.remove_if(handle, |_| false) && table.remove_if(handle, |_| true));
 }
 
 fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
-    table.find::<BY>(value.key(BY)?)
+    table.find(By::<BY>(value.key(BY)?))
 }
 
 /// Removes all that is due, and returns the names.
@@ -153,10 +171,8 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
             }
             (4, Some((handle, value))) => {
                 value.due = due;
-                table.update(*handle, |it| {
-                    it.due = due;
-                    None
-                });
+                set_due(&mut table, *handle, Tick::NEVER);
+                set_due(&mut table, By::<FIRST>(value.key(FIRST).unwrap()), due);
             }
             (5, Some((handle, value))) => {
                 queues

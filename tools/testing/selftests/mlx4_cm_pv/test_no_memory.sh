@@ -10,29 +10,44 @@
 . "$(dirname "$0")/traffic.sh"
 
 FAILSLAB=/sys/kernel/debug/failslab
+FAIL_PAGES=/sys/kernel/debug/fail_page_alloc
 
-# starve BYTES: tasks that are marked may allocate so much, and then nothing.
+# only_for_module ALLOCATOR: it fails nothing but the module's own calls.
+only_for_module() {
+	local text
+	mapfile -t text < <(grep ' [tT] .*\[mlx4_cm_pv\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
+	put "$1/require-start" "0x${text[0]}"
+	put "$1/require-end" "0x${text[-1]}"
+}
+
+# ration ALLOCATOR AMOUNT MARKED: each task, or with Y each that is marked, may
+# allocate so much, and then nothing.
+ration() {
+	put "$1/verbose" 0
+	put "$1/task-filter" "$3"
+	put "$1/ignore-gfp-wait" N
+	put "$1/times" -1
+	put "$1/space" "$2"
+	put "$1/probability" 100
+}
+
+# starve BYTES [MARKED]: rations both of the allocators that a map draws on.
 starve() {
-	put "$FAILSLAB/verbose" 0
-	put "$FAILSLAB/task-filter" Y
-	put "$FAILSLAB/ignore-gfp-wait" N
-	put "$FAILSLAB/times" -1
-	put "$FAILSLAB/space" "$1"
-	put "$FAILSLAB/probability" 100
+	only_for_module "$FAIL_PAGES"
+	put "$FAIL_PAGES/min-order" 0
+	ration "$FAIL_PAGES" $(($1 / 4096)) "${2:-Y}"
+	ration "$FAILSLAB" "$1" "${2:-Y}"
 }
 
 # starve_module BYTES: likewise for the module's code, in any task. The task that
 # ends a transition cannot be marked: livepatch hangs or warns when it gets no memory.
 starve_module() {
-	local text
-	mapfile -t text < <(grep ' [tT] .*\[mlx4_cm_pv\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
-	put "$FAILSLAB/require-start" "0x${text[0]}"
-	put "$FAILSLAB/require-end" "0x${text[-1]}"
-	starve "$1"
-	put "$FAILSLAB/task-filter" N
+	only_for_module "$FAILSLAB"
+	starve "$1" N
 }
 
 feed() {
+	put "$FAIL_PAGES/probability" 0
 	put "$FAILSLAB/probability" 0
 	put "$FAILSLAB/require-start" 0
 	put "$FAILSLAB/require-end" 0xffffffffffffffff

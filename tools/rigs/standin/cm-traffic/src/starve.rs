@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Fails the allocations of each call, on a kernel with failslab.
+//! Fails the allocations of each call, on a kernel with fault injection.
 
 use std::{fs::File, os::unix::fs::FileExt, slice};
 

@@ -2,7 +2,7 @@
 
 //! An allocator that can fail, and that counts the bytes held and each access to them.
 
-use protocol::{Heap, Memory};
+use protocol::{Heap, Memory, Owned};
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
@@ -32,11 +32,13 @@ fn allocate<T: ?Sized>(make: impl FnOnce() -> Option<Box<T>>) -> Option<Held<T>>
 }
 
 impl Memory for Metered {
-    type Block<T, const N: usize> = Held<[T; N]>;
+    type Box<T> = Held<T>;
     type Slice<T> = Held<[T]>;
 
-    fn block<T, const N: usize>(element: impl FnMut(usize) -> T) -> Option<Held<[T; N]>> {
-        allocate(|| Heap::block(element))
+    fn block<T, const N: usize, H: Default>(
+        item: impl FnMut(usize) -> T,
+    ) -> Option<Owned<Self, T, N, H>> {
+        allocate(|| Heap::block(item))
     }
 
     fn slice<T: Default>(len: usize) -> Option<Held<[T]>> {
