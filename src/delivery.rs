@@ -40,14 +40,29 @@ impl InHand {
     }
 }
 
+/// Counts and lists a MAD that was from `slave`, or should have reached it.
+pub(crate) fn count_loss(
+    map: &MapLock<'_>,
+    port: u8,
+    slave: i32,
+    loss: Loss,
+    outbound: bool,
+    mad: &Mad,
+) {
+    if let Some(function) = Function::new(slave) {
+        map.with_served(|Served { map, host, .. }| {
+            map.count_loss(host, port, function, loss, outbound, mad)
+        });
+    }
+}
+
 /// Whether a RoCE MAD may go to `slave`. It may not if it names the entry of another function,
 /// since it now holds that function's id.
 pub(crate) fn may_deliver(map: &MapLock<'_>, port: u8, slave: i32, mad: &Mad) -> bool {
     match (map.slot().in_hand.take(mad), Function::new(slave)) {
         (Some(owner), addressee) if addressee != Some(owner) => {
-            map.with_served(|Served { map, host, .. }| {
-                map.count_loss(host, port, owner, Loss::Misaddressed, false, mad)
-            });
+            let owner = owner.number().into();
+            count_loss(map, port, owner, Loss::Misaddressed, false, mad);
             false
         }
         (_, Some(addressee)) if mad.message() == Some(Message::Req) => {

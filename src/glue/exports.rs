@@ -152,11 +152,8 @@ exports! {
     ) {
         // SAFETY: As the shim promises.
         let (shared, device, mad) = unsafe { (shared(), IbDevice::from_raw(device), &*mad.cast()) };
-        let (loss, function) = (loss(fate), Function::new(slave));
-        if let (Some(loss), Some(function)) = (loss, function) {
-            shared.registry.with_served(device, |served| {
-                served.map.count_loss(&served.host, port, function, loss, outbound, mad)
-            });
+        if let (Some(loss), Some(map)) = (loss(fate), shared.registry.find(device)) {
+            delivery::count_loss(&map, port, slave, loss, outbound, mad);
         }
     }
 }

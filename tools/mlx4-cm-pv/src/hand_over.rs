@@ -16,7 +16,7 @@ use crate::host::{kmod, Host, MODULE};
 use crate::output::{entries, mib, Output};
 use crate::parameters::Parameters;
 use crate::snapshot::{Device, Snapshot};
-use crate::verbs::status;
+use crate::verbs::{check, status};
 
 /// Release 0.1.0 does not say what a hand-back needs. This covers the C code's 209 bytes for an
 /// entry, and what a later module's map takes beyond that release's.
@@ -82,8 +82,7 @@ impl<'a> HandOver<'a> {
     /// Refuses unless the module's file fits in memory, and counts it into every later figure.
     /// With debugging information it can be larger than the map.
     pub fn require_room_for(&mut self, file: Option<&Path>) -> Result<()> {
-        let installed = || kmod::installed(self.host, MODULE).ok().flatten();
-        let path = file.map(Path::to_owned).or_else(installed);
+        let path = check::candidate_path(self.host, file).ok();
         // What is wrong with a file that is not there is for `check` to say.
         let size = path
             .and_then(|it| it.metadata().ok())

@@ -178,7 +178,12 @@ fn settings(host: &Host) -> Finding {
 
 /// `file`, or else the installed module.
 pub fn candidate(host: &Host, file: Option<&Path>) -> Result<ModuleFile> {
-    let path = match file {
+    ModuleFile::read(&candidate_path(host, file)?)
+}
+
+/// Where that is.
+pub fn candidate_path(host: &Host, file: Option<&Path>) -> Result<PathBuf> {
+    Ok(match file {
         Some(file) => {
             ensure!(file.is_file(), "there is no module at {}", file.display());
             file.into()
@@ -190,8 +195,7 @@ pub fn candidate(host: &Host, file: Option<&Path>) -> Result<ModuleFile> {
             }
             None => bail!("no module is installed, and this kernel lacks the BTF to build one"),
         },
-    };
-    ModuleFile::read(&path)
+    })
 }
 
 fn of_module(host: &Host, file: Option<&Path>) -> Vec<(&'static str, Finding)> {
