@@ -21,11 +21,7 @@ pub(crate) fn multiplex(registry: &Registry, mut call: Outbound<'_>) -> i32 {
         Some(mut map) => protocol::multiplex(&mut map, port, slave, call.mad()),
         None => None,
     };
-    match verdict {
-        Some(Verdict::Pass(_)) if !settings::is_watched() => 0,
-        Some(verdict) => report::verdict(call, came_with, verdict),
-        None => pass_through(registry, call),
-    }
+    conclude(registry, call, came_with, verdict)
 }
 
 #[inline(always)]
@@ -41,8 +37,20 @@ pub(crate) fn demux(registry: &Registry, mut call: Inbound<'_>) -> i32 {
             Link::Roce => map.slot().in_hand.remember(call.mad(), owner),
         }
     }
+    conclude(registry, call, came_with, verdict)
+}
+
+#[inline(always)]
+fn conclude<'a>(
+    registry: &Registry,
+    call: impl Call<'a>,
+    came_with: Ids,
+    verdict: Option<Verdict>,
+) -> i32 {
+    if matches!(verdict, Some(Verdict::Pass(_))) && !settings::is_watched() {
+        return 0;
+    }
     match verdict {
-        Some(Verdict::Pass(_)) if !settings::is_watched() => 0,
         Some(verdict) => report::verdict(call, came_with, verdict),
         None => pass_through(registry, call),
     }

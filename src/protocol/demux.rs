@@ -11,7 +11,7 @@ use super::{
     id_map::IdMap,
     lock::{retry, Lock, NoMemory},
     mad::{Mad, Message, REASON_TIMEOUT},
-    rules::{End, Opening, State, Timing, Wait},
+    rules::{End, Opening, State, Step, Timing, Wait},
     store::{By, Full, Memory},
 };
 
@@ -21,17 +21,18 @@ use super::{
 pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
     let attempt = lock.with(
         #[inline(always)]
-        |map, host| map.receive_usual(host, port, link, mad),
+        |map, host| map.receive(host, port, link, mad),
     );
     match attempt {
-        Some(Some(verdict)) => Some(verdict),
-        _ => demux_any(lock, port, link, mad),
+        Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
+        Some(Ok(drop)) => Some(drop),
+        _ => demux_with_memory(lock, port, link, mad),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn demux_any(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
+fn demux_with_memory(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
     match retry(
         lock,
         |map| &mut map.requests.table,
@@ -65,25 +66,46 @@ fn addressee(
 }
 
 impl<M: Memory> IdMap<M> {
-    /// Has the compiler fit a copy of the rules to each step of a life that goes by the book.
-    /// Any other MAD is left as it is.
+    /// The same as [`Self::receive_any`], but has the compiler fit a copy to each message of a life.
     #[inline(always)]
-    fn receive_usual(
+    fn receive(
         &mut self,
         host: &mut impl Host,
         port: u8,
         link: Link,
         mad: &mut Mad,
-    ) -> Option<Verdict> {
+    ) -> Result<Verdict, Full> {
         use Message::*;
         match mad {
-            _ if mad.is(Req) => self.receive_req(host, port, link, mad).ok(),
-            _ if mad.is(Rep) => self.receive::<true>(host, link, Rep, mad),
-            _ if mad.is(Rtu) => self.receive::<true>(host, link, Rtu, mad),
-            _ if mad.is(Dreq) => self.receive::<true>(host, link, Dreq, mad),
-            _ if mad.is(Drep) => self.receive::<true>(host, link, Drep, mad),
-            _ => None,
+            _ if mad.is(Req) => self.receive_req(host, port, link, mad),
+            _ if mad.is(Rep) => Ok(self.receive_as(Rep, host, link, mad)),
+            _ if mad.is(Rtu) => Ok(self.receive_as(Rtu, host, link, mad)),
+            _ if mad.is(Dreq) => Ok(self.receive_as(Dreq, host, link, mad)),
+            _ if mad.is(Drep) => Ok(self.receive_as(Drep, host, link, mad)),
+            _ => self.receive_any(host, port, link, mad),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn receive_any(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        link: Link,
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
+        Ok(match mad.message() {
+            None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
+            // Nothing in them names a function; the driver goes by the GRH, if there is one.
+            None | Some(Message::SidrReq) => self.deliver(None),
+            Some(Message::Req) => self.receive_req(host, port, link, mad)?,
+            Some(Message::Rej) if mad.rej_gives_up() => {
+                let function = self.receive_timeout_rej(host, link, mad);
+                self.deliver(function)
+            }
+            Some(message) => self.receive_as(message, host, link, mad),
+        })
     }
 
     #[inline(always)]
@@ -120,69 +142,51 @@ impl<M: Memory> IdMap<M> {
         Ok(self.deliver(function))
     }
 
-    /// Follows a message that names an entry, and leaves any other alone.
+    /// Follows a message that carries a wire id.
     #[inline(always)]
-    fn receive<const ONLY_USUAL: bool>(
+    fn receive_as(
         &mut self,
+        message: Message,
         host: &mut impl Host,
         link: Link,
-        message: Message,
         mad: &mut Mad,
-    ) -> Option<Verdict> {
+    ) -> Verdict {
         let is_sidr = message == Message::SidrRep;
-        let pv_cm_id = if is_sidr {
-            mad.local_id()
-        } else {
-            mad.remote_id()
+        let pv_cm_id = match is_sidr {
+            true => mad.local_id(),
+            false => mad.remote_id(),
         };
-        let (function, sl_cm_id, _) = self.update_if(
+        let ids = self.update_if(
             host,
             By::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id)),
+            Some(Step(message, mad, End::Peer)),
             #[inline(always)]
-            |Entry {
-                 owner, connection, ..
-             },
-             accounts| {
-                (!ONLY_USUAL || connection.usually_gets(message, mad, End::Peer))
-                    && accounts.of(owner.function()).owner == *owner
+            |entry, accounts| {
+                let connection = &entry.connection;
+                accounts.of(entry.owner.function()).owner == entry.owner
                     && (is_sidr == (connection.state() == State::Sidr) || connection.is_inherited)
             },
             #[inline(always)]
             |connection, host| connection.received(message, mad, link == Link::Roce, moment(host)),
-        )?;
+        );
+        let Some((function, sl_cm_id, _)) = ids else {
+            return self.receive_unmapped(message);
+        };
         match is_sidr {
             true => mad.set_local_id(sl_cm_id),
             false => mad.set_remote_id(sl_cm_id),
         }
-        Some(self.deliver(Some(function)))
+        self.deliver(Some(function))
     }
 
-    fn receive_any(
-        &mut self,
-        host: &mut impl Host,
-        port: u8,
-        link: Link,
-        mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
-        Ok(match mad.message() {
-            None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
-            // Nothing in them names a function; the driver goes by the GRH, if there is one.
-            None | Some(Message::SidrReq) => self.deliver(None),
-            Some(Message::Req) => self.receive_req(host, port, link, mad)?,
-            Some(Message::Rej) if mad.rej_gives_up() => {
-                let function = self.receive_timeout_rej(host, link, mad);
-                self.deliver(function)
-            }
-            Some(message) => match self.receive::<false>(host, link, message, mad) {
-                Some(verdict) => verdict,
-                // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
-                None if message == Message::Dreq => {
-                    self.accounts.count(None, Figure::UnknownDreqs);
-                    self.deliver(None)
-                }
-                None => self.refuse(None, DropReason::UnknownId),
-            },
-        })
+    #[cold]
+    fn receive_unmapped(&mut self, message: Message) -> Verdict {
+        if message != Message::Dreq {
+            return self.refuse(None, DropReason::UnknownId);
+        }
+        // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
+        self.accounts.count(None, Figure::UnknownDreqs);
+        self.deliver(None)
     }
 
     /// ib_cm finds its connection by the sender's GUID and id. The remote id is 0 unless the

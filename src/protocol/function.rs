@@ -2,9 +2,12 @@
 
 //! The PCI functions of a device.
 
+use core::{fmt, num::NonZeroU8};
+
 /// A PCI function, which the driver calls a slave. 0 is the physical function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Function(u8);
+// The top bit is always set, so that an `Option` of it is one byte too.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Function(NonZeroU8);
 
 impl Function {
     /// How many a device can have.
@@ -14,7 +17,10 @@ impl Function {
     pub const PHYSICAL: Self = Self::wrapping(0);
 
     const fn wrapping(number: u8) -> Self {
-        Self(number % Self::COUNT as u8)
+        match NonZeroU8::new(number | 0x80) {
+            Some(bits) => Self(bits),
+            None => Self(NonZeroU8::MAX),
+        }
     }
 
     /// Every function that a device can have.
@@ -31,8 +37,13 @@ impl Function {
 
     /// Its number.
     pub fn number(self) -> u8 {
-        // It is below the count already. This tells the compiler, which drops bounds checks.
-        self.0 % Self::COUNT as u8
+        self.0.get() & 0x7f
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Function({})", self.number())
     }
 }
 

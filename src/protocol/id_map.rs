@@ -10,7 +10,7 @@ use super::{
     function::{Function, Owner},
     host::{DropReason, Event, FreeReason, Host, Verdict},
     requests::{self, Filed, Requests},
-    rules::{Class, Connection, News, State},
+    rules::{Class, Connection, News, State, Step},
     store::{By, Full, Handle, HashKey, Memory, Table, Which, SLOTS},
     time::Instant,
     wire_ids::WireIds,
@@ -243,6 +243,7 @@ impl<M: Memory> IdMap<M> {
         &mut self,
         host: &mut H,
         which: impl Which,
+        step: Option<Step<'_>>,
         test: impl FnOnce(&Entry, &Accounts<M>) -> bool,
         rule: impl FnOnce(&mut Connection, &H) -> News,
     ) -> Option<Ids> {
@@ -254,28 +255,53 @@ impl<M: Memory> IdMap<M> {
                 if !test(entry, accounts) {
                     return None;
                 }
-                let (function, old) = (entry.owner.function(), &entry.connection);
-                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
-                let news = rule(&mut entry.connection, host);
-                let new = &entry.connection;
-                let (state, class) = (new.state(), new.class());
-                let ended = requester.filter(|_| requester != new.requester());
-
-                let account = accounts.of_mut(function);
-                account.count_entry(old_state, old_class, -1);
-                account.count_entry(state, class, 1);
-                Self::tell(accounts, host, function, entry, news);
-                if let Some(ended) = ended {
-                    let keep_until = (state == State::Closing).then_some(new.wait.due);
-                    requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
-                }
-                if state != old_state && host.is_watching() {
-                    report(host, Event::Left(old_state), entry);
-                }
-                let ids = (function, entry.sl_cm_id, entry.pv_cm_id);
-                Some((ids, (class != old_class).then(|| queue(function, class))))
+                // The arms are alike, but the compiler fits each to what it knows there.
+                let queue = match step {
+                    Some(step) if step.is_usual_for(&entry.connection) => {
+                        Self::follow(entry, rule, accounts, requests, host)
+                    }
+                    Some(step) if step.is_usual_for_inherited(&entry.connection) => {
+                        Self::follow(entry, rule, accounts, requests, host)
+                    }
+                    _ => {
+                        rarely();
+                        Self::follow(entry, rule, accounts, requests, host)
+                    }
+                };
+                let ids = (entry.owner.function(), entry.sl_cm_id, entry.pv_cm_id);
+                Some((ids, queue))
             },
         )
+    }
+
+    /// Returns the queue that the entry must move to, if any.
+    #[inline(always)]
+    fn follow<H: Host>(
+        entry: &mut Entry,
+        rule: impl FnOnce(&mut Connection, &H) -> News,
+        accounts: &mut Accounts<M>,
+        requests: &mut Requests<M>,
+        host: &mut H,
+    ) -> Option<usize> {
+        let (function, old) = (entry.owner.function(), &entry.connection);
+        let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
+        let news = rule(&mut entry.connection, host);
+        let new = &entry.connection;
+        let (state, class) = (new.state(), new.class());
+        let ended = requester.filter(|_| requester != new.requester());
+
+        let account = accounts.of_mut(function);
+        account.count_entry(old_state, old_class, -1);
+        account.count_entry(state, class, 1);
+        Self::tell(accounts, host, function, entry, news);
+        if let Some(ended) = ended {
+            let keep_until = (state == State::Closing).then_some(new.wait.due);
+            requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
+        }
+        if state != old_state && host.is_watching() {
+            report(host, Event::Left(old_state), entry);
+        }
+        (class != old_class).then(|| queue(function, class))
     }
 
     /// The same for an entry that was found already, out of the usual MADs' way.
@@ -287,7 +313,7 @@ impl<M: Memory> IdMap<M> {
         handle: Handle,
         rule: impl FnOnce(&mut Connection, &H) -> News,
     ) {
-        self.update_if(host, handle, |_, _| true, rule);
+        self.update_if(host, handle, None, |_, _| true, rule);
     }
 
     #[inline(always)]
@@ -377,6 +403,10 @@ impl<M: Memory> IdMap<M> {
         )
     }
 }
+
+/// Marks a branch as cold.
+#[cold]
+fn rarely() {}
 
 #[cold]
 fn release_request<M: Memory>(

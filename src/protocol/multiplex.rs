@@ -14,7 +14,7 @@ use super::{
     lock::{retry, Lock, NoMemory},
     mad::{Mad, Message},
     requests::Requests,
-    rules::{Connection, End, News, Opening, Request, State},
+    rules::{Connection, End, News, Opening, Request, State, Step},
     store::{By, Full, Handle, Memory},
     time::Instant,
 };
@@ -23,58 +23,119 @@ use super::{
 /// Returns `None` if the map is gone.
 #[inline(always)]
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
-    if let Some(function) = Function::new(slave) {
-        let attempt = lock.with(
-            #[inline(always)]
-            |map, host| map.send_usual(host, port, function, mad),
-        );
-        if let Some(Some(verdict)) = attempt {
-            return Some(verdict);
-        }
+    let attempt = lock.with(
+        #[inline(always)]
+        |map, host| map.send(host, port, slave, mad),
+    );
+    match attempt {
+        Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
+        Some(Ok(drop)) => Some(drop),
+        _ => multiplex_with_memory(lock, port, slave, mad),
     }
-    multiplex_any(lock, port, slave, mad)
 }
 
 #[cold]
 #[inline(never)]
-fn multiplex_any(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
-    let Some(function) = Function::new(slave) else {
-        return lock.with(|map, _| map.refuse(None, DropReason::Malformed));
-    };
+fn multiplex_with_memory(
+    lock: &mut impl Lock,
+    port: u8,
+    slave: i32,
+    mad: &mut Mad,
+) -> Option<Verdict> {
     match retry(
         lock,
         |map| &mut map.entries,
-        |map, host| map.send_any(host, port, function, mad),
+        |map, host| map.send_any(host, port, slave, mad),
     ) {
         Ok(verdict) => Some(verdict),
         Err(NoMemory) => lock.with(|map, host| {
-            map.fail_unmapped(host, port, function, mad, Cause::NoMemory);
+            if let Some(function) = Function::new(slave) {
+                map.fail_unmapped(host, port, function, mad, Cause::NoMemory);
+            }
             Verdict::Drop(DropReason::NoMemory)
         }),
     }
 }
 
 impl<M: Memory> IdMap<M> {
-    /// Has the compiler fit a copy of [`Self::send`] to each step of a life that goes by the book.
-    /// Any other MAD is left as it is.
+    /// The same as [`Self::send_any`], but has the compiler fit a copy to each message of a life.
     #[inline(always)]
-    fn send_usual(
+    fn send(
         &mut self,
+        host: &mut impl Host,
+        port: u8,
+        slave: i32,
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
+        use Message::*;
+        match Function::new(slave) {
+            Some(from) if mad.is(Req) => self.send_as(Req, host, port, from, mad),
+            Some(from) if mad.is(Rep) => self.send_as(Rep, host, port, from, mad),
+            Some(from) if mad.is(Rtu) => self.send_as(Rtu, host, port, from, mad),
+            Some(from) if mad.is(Dreq) => self.send_as(Dreq, host, port, from, mad),
+            Some(from) if mad.is(Drep) => self.send_as(Drep, host, port, from, mad),
+            _ => self.send_any(host, port, slave, mad),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        slave: i32,
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
+        let Some(function) = Function::new(slave) else {
+            return Ok(self.refuse(None, DropReason::Malformed));
+        };
+        match mad.message() {
+            None if !mad.is_class_port_info() => {
+                Ok(self.refuse(Some(function), DropReason::Malformed))
+            }
+            // Neither carries an id of the function's.
+            None | Some(Message::SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
+            Some(message) => self.send_as(message, host, port, function, mad),
+        }
+    }
+
+    /// Follows a message that carries an id of the function's.
+    #[inline(always)]
+    fn send_as(
+        &mut self,
+        message: Message,
         host: &mut impl Host,
         port: u8,
         function: Function,
         mad: &mut Mad,
-    ) -> Option<Verdict> {
-        use Message::*;
-        match mad {
-            _ if mad.is(Req) => self.send::<true>(host, port, function, Req, mad),
-            _ if mad.is(Rep) => self.send::<true>(host, port, function, Rep, mad),
-            _ if mad.is(Rtu) => self.send::<true>(host, port, function, Rtu, mad),
-            _ if mad.is(Dreq) => self.send::<true>(host, port, function, Dreq, mad),
-            _ if mad.is(Drep) => self.send::<true>(host, port, function, Drep, mad),
-            _ => None,
-        }?
-        .ok()
+    ) -> Result<Verdict, Full> {
+        let owner = self.accounts.of(function).owner;
+        let which = By::<BY_SL_CM_ID>(Entry::sl_key(owner, mad.local_id()));
+        if Connection::can_open(message, mad) {
+            match self.entries.find(which) {
+                None => return self.open(host, port, owner, message, mad),
+                Some((handle, entry)) if entry.connection.can_be_replaced() => {
+                    let pv_cm_id = entry.pv_cm_id;
+                    self.open_again(host, port, owner, handle, message, mad);
+                    return Ok(self.pass(function, mad, pv_cm_id));
+                }
+                Some(_) => {}
+            }
+        }
+        let ids = self.update_if(
+            host,
+            which,
+            Some(Step(message, mad, End::Function)),
+            #[inline(always)]
+            |entry, _| entry.connection.owns(message, mad),
+            #[inline(always)]
+            |connection, host| connection.sent(message, mad, moment(host)),
+        );
+        Ok(match ids {
+            Some((_, _, pv_cm_id)) => self.pass(function, mad, pv_cm_id),
+            None => self.unmapped(host, port, function, message, mad),
+        })
     }
 
     #[inline(always)]
@@ -82,61 +143,6 @@ impl<M: Memory> IdMap<M> {
         mad.set_local_id(local_id);
         self.accounts.count(function, Figure::Multiplexed);
         Verdict::Pass(Some(function))
-    }
-
-    /// Follows a message that opens a connection or has one, and leaves any other alone.
-    #[inline(always)]
-    fn send<const ONLY_USUAL: bool>(
-        &mut self,
-        host: &mut impl Host,
-        port: u8,
-        function: Function,
-        message: Message,
-        mad: &mut Mad,
-    ) -> Option<Result<Verdict, Full>> {
-        let owner = self.accounts.of(function).owner;
-        let which = By::<BY_SL_CM_ID>(Entry::sl_key(owner, mad.local_id()));
-        let pv_cm_id = if Connection::can_open(message, mad) {
-            let Some((handle, &Entry { pv_cm_id, .. })) = self.entries.find(which) else {
-                return Some(self.open(host, port, owner, message, mad));
-            };
-            self.open_again(host, port, owner, handle, message, mad);
-            pv_cm_id
-        } else {
-            let ids = self.update_if(
-                host,
-                which,
-                #[inline(always)]
-                |Entry { connection, .. }, _| {
-                    (!ONLY_USUAL || connection.usually_gets(message, mad, End::Function))
-                        && connection.owns(message, mad)
-                },
-                #[inline(always)]
-                |connection, host| connection.sent(message, mad, moment(host)),
-            );
-            ids?.2
-        };
-        Some(Ok(self.pass(function, mad, pv_cm_id)))
-    }
-
-    #[cold]
-    fn send_any(
-        &mut self,
-        host: &mut impl Host,
-        port: u8,
-        function: Function,
-        mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
-        match mad.message() {
-            None if !mad.is_class_port_info() => {
-                Ok(self.refuse(Some(function), DropReason::Malformed))
-            }
-            // Neither carries an id of the function's.
-            None | Some(Message::SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
-            Some(message) => self
-                .send::<false>(host, port, function, message, mad)
-                .unwrap_or_else(|| Ok(self.unmapped(host, port, function, message, mad))),
-        }
     }
 
     /// Makes an entry.

@@ -11,6 +11,7 @@ mod resume;
 mod steps;
 mod timing;
 mod transitions;
+mod usual;
 mod wait;
 
 pub use connection::{Class, Legacy, State};
@@ -22,4 +23,5 @@ pub use timing::LONGEST_HOLD_SECS;
 pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request};
 pub(super) use news::{Ending, News};
 pub(super) use timing::{Moment, Timing, LONGEST_HOLD};
+pub(super) use usual::Step;
 pub(super) use wait::Wait;

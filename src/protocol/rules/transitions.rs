@@ -74,6 +74,11 @@ impl Connection {
         }
     }
 
+    /// The C code's entries do not show how far they have come, so any message may be their own.
+    pub(crate) fn can_be_replaced(&self) -> bool {
+        !matches!(self.phase, Phase::Inherited)
+    }
+
     /// Whether a message that can open a connection begins a new one under this one's id.
     pub(crate) fn is_replaced_by(
         &self,
@@ -83,7 +88,7 @@ impl Connection {
         at: Moment,
     ) -> bool {
         match (message, self.phase) {
-            (_, Phase::Inherited) => false,
+            _ if !self.can_be_replaced() => false,
             (Message::SidrReq, phase) => phase != Phase::Sidr && !self.is_inherited,
             // A resend may cross the REP, or be overtaken by the RTU.
             (Message::Req, _) if !self.has_qpn(mad.req_qpn()) => true,
@@ -108,32 +113,6 @@ impl Connection {
             Phase::MraSent { .. } => self.has_peer(mad.remote_id()),
             _ => self.is_inherited && self.wait.due != Tick::NEVER,
         }
-    }
-
-    /// Whether a connection that goes by the book would get this message from `sender` now. No
-    /// result depends on it: it only picks the cases that the compiler makes quick.
-    #[inline(always)]
-    pub(crate) fn usually_gets(&self, message: Message, mad: &Mad, sender: End) -> bool {
-        use {End::*, Message::*, Phase::*};
-        let is_next = match (message, sender) {
-            (Rep, _) => matches!(self.phase, ReqSent { .. }),
-            (Rtu, Function) => matches!(self.phase, RepRcvd(_)),
-            (Rtu, Peer) => matches!(self.phase, RepSent(_)),
-            (Dreq, Function) => matches!(self.phase, Established { .. }),
-            (Dreq, Peer) => matches!(self.phase, Established { .. }) && self.qpn == mad.dreq_qpn(),
-            (Drep, _) => matches!(self.phase, Disconnecting { .. }),
-            _ => false,
-        };
-        let peer = match sender {
-            Function => mad.remote_id(),
-            Peer => mad.local_id(),
-        };
-        is_next && !self.is_inherited && (message == Rep || self.peer_cm_id == peer)
-    }
-
-    /// Whether it is at the end of a life that went by the book. No result depends on this either.
-    pub(crate) fn ends_as_usual(&self) -> bool {
-        matches!(self.phase, Phase::Disconnected) && !self.is_inherited
     }
 
     /// Follows a message from the function.
