@@ -17,11 +17,13 @@ use crate::{
 #[inline(always)]
 pub(crate) fn multiplex(registry: &Registry, mut call: Outbound<'_>) -> i32 {
     let (port, slave, came_with) = (call.port(), call.slave(), Ids::of(call.mad()));
-    let verdict = match registry.find(call.device()) {
-        Some(mut map) => protocol::multiplex(&mut map, port, slave, call.mad()),
-        None => None,
+    let Some(mut map) = registry.find(call.device()) else {
+        return pass_through(registry, call);
     };
-    conclude(registry, call, came_with, verdict)
+    match protocol::multiplex(&mut map, port, slave, call.mad()) {
+        Some(Verdict::Pass(_)) if !settings::is_watched() => 0,
+        verdict => conclude(registry, call, came_with, verdict),
+    }
 }
 
 #[inline(always)]
@@ -31,25 +33,27 @@ pub(crate) fn demux(registry: &Registry, mut call: Inbound<'_>) -> i32 {
         return pass_through(registry, call);
     };
     let verdict = protocol::demux(&mut map, port, link, call.mad());
-    if let Some(Verdict::Pass(Some(owner))) = verdict {
-        match link {
-            Link::InfiniBand => call.deliver_to(owner),
-            Link::Roce => map.slot().in_hand.remember(call.mad(), owner),
+    if let Some(Verdict::Pass(owner)) = verdict {
+        match (owner, link) {
+            (Some(owner), Link::InfiniBand) => call.deliver_to(owner),
+            (Some(owner), Link::Roce) => map.slot().in_hand.remember(call.mad(), owner),
+            (None, _) => {}
+        }
+        if !settings::is_watched() {
+            return 0;
         }
     }
     conclude(registry, call, came_with, verdict)
 }
 
-#[inline(always)]
+#[cold]
+#[inline(never)]
 fn conclude<'a>(
     registry: &Registry,
     call: impl Call<'a>,
     came_with: Ids,
     verdict: Option<Verdict>,
 ) -> i32 {
-    if matches!(verdict, Some(Verdict::Pass(_))) && !settings::is_watched() {
-        return 0;
-    }
     match verdict {
         Some(verdict) => report::verdict(call, came_with, verdict),
         None => pass_through(registry, call),

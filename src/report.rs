@@ -33,8 +33,6 @@ pub(crate) struct Passage {
 }
 
 /// Tells the tracepoints and the log of a verdict, and returns the status that tells the driver.
-#[cold]
-#[inline(never)]
 pub(crate) fn verdict<'a>(mut call: impl Call<'a>, came_with: Ids, verdict: Verdict) -> i32 {
     let [old_local_id, old_remote_id] = came_with.0.map(u32::from_be);
     let function = match verdict {

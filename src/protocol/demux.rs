@@ -25,14 +25,22 @@ pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Optio
     );
     match attempt {
         Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
-        Some(Ok(drop)) => Some(drop),
-        _ => demux_with_memory(lock, port, link, mad),
+        _ => demux_rarely(lock, attempt, port, link, mad),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn demux_with_memory(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
+fn demux_rarely(
+    lock: &mut impl Lock,
+    attempt: Option<Result<Verdict, Full>>,
+    port: u8,
+    link: Link,
+    mad: &mut Mad,
+) -> Option<Verdict> {
+    if let Ok(verdict) = attempt? {
+        return Some(verdict);
+    }
     match retry(
         lock,
         |map| &mut map.requests.table,

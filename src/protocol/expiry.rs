@@ -12,7 +12,7 @@ use super::{
 };
 
 /// The values of each table that one call visits. It bounds how long the handlers wait.
-const BATCH: usize = 1024;
+const BATCH: i32 = 1024;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
@@ -48,7 +48,7 @@ impl<M: Memory> IdMap<M> {
         mut visit: impl FnMut(&mut Self, Handle),
     ) {
         let mut left = BATCH;
-        while left != 0 {
+        while left > 0 {
             let Some(due) = table(self)
                 .take_due(now)
                 .or_else(|| table(self).condemned().map(Into::into))
@@ -56,9 +56,9 @@ impl<M: Memory> IdMap<M> {
                 return;
             };
             // Looking at a chunk costs about as much as a value, even if nothing is due.
-            left = left.saturating_sub(1);
+            left = left.wrapping_sub(1);
             for handle in due {
-                left = left.saturating_sub(1);
+                left = left.wrapping_sub(1);
                 visit(self, handle);
             }
         }

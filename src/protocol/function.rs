@@ -32,7 +32,7 @@ impl Function {
     pub fn new(slave: i32) -> Option<Self> {
         (0..Self::COUNT as i32)
             .contains(&slave)
-            .then_some(Self::wrapping(slave as u8))
+            .then(|| Self::wrapping(slave as u8))
     }
 
     /// Its number.

@@ -29,19 +29,22 @@ pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> O
     );
     match attempt {
         Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
-        Some(Ok(drop)) => Some(drop),
-        _ => multiplex_with_memory(lock, port, slave, mad),
+        _ => multiplex_rarely(lock, attempt, port, slave, mad),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn multiplex_with_memory(
+fn multiplex_rarely(
     lock: &mut impl Lock,
+    attempt: Option<Result<Verdict, Full>>,
     port: u8,
     slave: i32,
     mad: &mut Mad,
 ) -> Option<Verdict> {
+    if let Ok(verdict) = attempt? {
+        return Some(verdict);
+    }
     match retry(
         lock,
         |map| &mut map.entries,
@@ -68,12 +71,15 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad,
     ) -> Result<Verdict, Full> {
         use Message::*;
-        match Function::new(slave) {
-            Some(from) if mad.is(Req) => self.send_as(Req, host, port, from, mad),
-            Some(from) if mad.is(Rep) => self.send_as(Rep, host, port, from, mad),
-            Some(from) if mad.is(Rtu) => self.send_as(Rtu, host, port, from, mad),
-            Some(from) if mad.is(Dreq) => self.send_as(Dreq, host, port, from, mad),
-            Some(from) if mad.is(Drep) => self.send_as(Drep, host, port, from, mad),
+        let Some(function) = Function::new(slave) else {
+            return self.send_any(host, port, slave, mad);
+        };
+        match mad {
+            _ if mad.is(Req) => self.send_as(Req, host, port, function, mad),
+            _ if mad.is(Rep) => self.send_as(Rep, host, port, function, mad),
+            _ if mad.is(Rtu) => self.send_as(Rtu, host, port, function, mad),
+            _ if mad.is(Dreq) => self.send_as(Dreq, host, port, function, mad),
+            _ if mad.is(Drep) => self.send_as(Drep, host, port, function, mad),
             _ => self.send_any(host, port, slave, mad),
         }
     }

@@ -16,6 +16,8 @@ use super::super::{
 const RDMA_CM_PREFIX: u64 = 0x00_0000_0001;
 const IPOIB_PREFIX: u64 = 0x10_0000_0000;
 
+const IPV4_MAPPED: u128 = Ipv4Addr::UNSPECIFIED.to_ipv6_mapped().to_bits();
+
 /// One end of a connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum End {
@@ -131,17 +133,18 @@ impl Opening {
             End::Peer => addresses.first_chunk::<16>(),
             End::Function => addresses.last_chunk(),
         };
+        // As a number, which the compiler does not take apart byte by byte.
         let peer = match (service, *version, ip_version >> 4, address) {
-            (Service::Port(_), 0, 4, Some(&[.., a, b, c, d])) => {
-                Ipv4Addr::new(a, b, c, d).to_ipv6_mapped().octets()
+            (Service::Port(_), 0, 4, Some(&address)) => {
+                IPV4_MAPPED | u128::from(u128::from_be_bytes(address) as u32)
             }
-            (Service::Port(_), 0, 6, Some(&address)) => address,
-            _ if message != Message::Req => [0; 16],
-            _ if sender == End::Peer => mad.req_sender_gid(),
-            _ => mad.req_target_gid(),
+            (Service::Port(_), 0, 6, Some(&address)) => u128::from_be_bytes(address),
+            _ if message != Message::Req => 0,
+            _ if sender == End::Peer => u128::from_be_bytes(mad.req_sender_gid()),
+            _ => u128::from_be_bytes(mad.req_target_gid()),
         };
         Self {
-            peer: Peer(peer),
+            peer: Peer(peer.to_be_bytes()),
             service,
             opened_by: Some(sender),
             ..seen

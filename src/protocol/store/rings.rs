@@ -29,10 +29,6 @@ impl Links {
         }
     }
 
-    pub(super) fn is_last_of(self, list: usize) -> bool {
-        self.next == head(list)
-    }
-
     /// Begins to put `node`, whose links these are, after the last node of a list, and returns the node
     /// before it. [`Rings::set_next`] must tell that one, and [`Rings::close_gap`] any former
     /// neighbours. The steps are apart so that a caller with the node in hand need not find it again.

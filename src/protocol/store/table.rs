@@ -190,7 +190,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         change: impl FnOnce(&mut T) -> Option<(R, Option<usize>)>,
     ) -> Option<R> {
         let mut handle = which.first(&self.index)?;
-        let (mut slot, head) = loop {
+        let (slot, head) = loop {
             let (slot, head) = self.slab.with_head(handle)?;
             match which.instead_of(&slot.value, slot.next) {
                 Some(next) => handle = next,
@@ -198,16 +198,20 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
             }
         };
         let ((result, queue), due) = (change(&mut slot.value)?, slot.value.due());
-        if head.set_due(handle, due) {
-            self.slab.schedule(handle, due);
-            slot = self.slab.get_mut(handle)?;
-        }
-        if let Some(queue) = queue.filter(|&it| !slot.queue.is_last_of(it)) {
+        let is_sooner = head.set_due(handle, due);
+        if let Some(queue) = queue {
             let old = slot.queue;
-            let last = slot.queue.enter(handle.0, &mut self.queues.items, queue);
-            let mut rings = self.rings();
-            rings.close_gap(old);
-            rings.set_next(last, handle.0);
+            match slot.queue.enter(handle.0, &mut self.queues.items, queue) {
+                last if last == handle.0 => slot.queue = old,
+                last => {
+                    let mut rings = self.rings();
+                    rings.close_gap(old);
+                    rings.set_next(last, handle.0);
+                }
+            }
+        }
+        if is_sooner {
+            self.slab.schedule(handle, due);
         }
         Some(result)
     }
