@@ -15,8 +15,9 @@ use crate::{
 const LONGEST_LAST_SLEEP_NANOS: u64 = 4_000_000_000;
 
 /// Waking the cleanup costs thousands of instructions. Once it has caught up it rests this long,
-/// so that even a quiet device shares that cost between several entries.
-const REST_NANOS: u64 = 2_000_000_000;
+/// so that even a quiet device shares that cost between several entries. With a tick's rounding
+/// and the timer wheel's, an entry is still freed within the promised 5 s.
+const REST_NANOS: u64 = 3_200_000_000;
 
 pub(crate) struct Served {
     pub(crate) host: KernelHost,
