@@ -31,7 +31,7 @@ pub mod ffi {
 pub mod prelude {
     pub use core::pin::Pin;
 
-    pub use pin_init::{pin_data, pin_init, Init, PinInit};
+    pub use pin_init::{pin_data, pin_init, PinInit};
 
     pub use crate::{
         alloc::{flags::*, KBox, KVVec, KVec},
