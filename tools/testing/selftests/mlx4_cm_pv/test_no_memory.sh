@@ -12,12 +12,35 @@
 FAILSLAB=/sys/kernel/debug/failslab
 FAIL_PAGES=/sys/kernel/debug/fail_page_alloc
 
+# The module's functions, by address.
+module_text() {
+	grep ' [tT] .*\[mlx4_cm_pv\]$' /proc/kallsyms | sort
+}
+
 # only_for_module ALLOCATOR: it fails nothing but the module's own calls.
 only_for_module() {
 	local text
-	mapfile -t text < <(grep ' [tT] .*\[mlx4_cm_pv\]$' /proc/kallsyms | cut -d ' ' -f 1 | sort)
+	mapfile -t text < <(module_text | cut -d ' ' -f 1)
 	put "$1/require-start" "0x${text[0]}"
 	put "$1/require-end" "0x${text[-1]}"
+}
+
+# A take-over first tries for all of its pages. That trial is spared, or it would
+# refuse to begin, and never run out halfway.
+aim_at_pages() {
+	local text
+	only_for_module "$FAIL_PAGES"
+	put "$FAIL_PAGES/min-order" 0
+	mapfile -t text < <(module_text | grep -w -A 1 cm_pv_make_room | cut -d ' ' -f 1)
+	put "$FAIL_PAGES/reject-start" "0x${text[0]}"
+	put "$FAIL_PAGES/reject-end" "0x${text[1]}"
+}
+
+# For starving the module's code in any task. The task that ends a transition
+# cannot be marked: livepatch hangs or warns when it gets no memory.
+aim_at_module() {
+	aim_at_pages
+	only_for_module "$FAILSLAB"
 }
 
 # ration ALLOCATOR AMOUNT MARKED: each task, or with Y each that is marked, may
@@ -33,17 +56,8 @@ ration() {
 
 # starve BYTES [MARKED]: rations both of the allocators that a map draws on.
 starve() {
-	only_for_module "$FAIL_PAGES"
-	put "$FAIL_PAGES/min-order" 0
 	ration "$FAIL_PAGES" $(($1 / 4096)) "${2:-Y}"
 	ration "$FAILSLAB" "$1" "${2:-Y}"
-}
-
-# starve_module BYTES: likewise for the module's code, in any task. The task that
-# ends a transition cannot be marked: livepatch hangs or warns when it gets no memory.
-starve_module() {
-	only_for_module "$FAILSLAB"
-	starve "$1" N
 }
 
 feed() {
@@ -57,6 +71,7 @@ each_mad() {
 	local refusals
 	attach
 	cm-traffic open before count=10 vf=9
+	aim_at_pages
 	starve 0
 	refusals=$(cm-traffic open live count=4000 vf=1-4 starve=yes)
 	feed
@@ -83,11 +98,13 @@ taking_over() {
 	standin create 0
 	cm-traffic open live count=2000 vf=1-4
 	while :; do
-		send 0 in req vf=5 local=$((100 + failures))
 		mark_log
 		standin stall
 		insert mlx4_cm_pv
-		starve_module "$bytes"
+		aim_at_module
+		# No sooner: the C code keeps a request for 30 s, and the steps above take longer.
+		send 0 in req vf=5 local=$((100 + failures))
+		starve "$bytes" N
 		standin resume
 		wait_for_transition
 		feed
@@ -115,7 +132,8 @@ handing_back() {
 	local kept
 	attach
 	cm-traffic open live count=200
-	starve_module 20000
+	aim_at_module
+	starve 20000 N
 	put "$PATCH/enabled" 0
 	feed
 	unload_module
