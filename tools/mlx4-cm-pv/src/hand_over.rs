@@ -185,7 +185,7 @@ impl<'a> HandOver<'a> {
             bail!(
                 "could not take over: that needs {} of memory, and {} are available",
                 mib(needed + self.for_the_file),
-                mib(self.available)
+                mib(self.host.available_memory()?)
             );
         }
         ensure!(

@@ -55,7 +55,7 @@ fn fail(text: impl Into<String>) -> Finding {
 impl Check {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         let mut findings = of_host(host);
-        let mut of_file = of_module(host, self.module.as_deref());
+        let mut of_file = of_module(host, &candidate(host, self.module.as_deref()));
         if host.is_loaded() {
             if self.module.is_none() {
                 // What is installed matters only at the next load.
@@ -86,9 +86,12 @@ impl Check {
     }
 }
 
-/// Fails unless `file`, or else the installed module, can be loaded.
-pub fn require(host: &Host, file: Option<&Path>) -> Result<()> {
-    verdict(&[of_host(host), of_module(host, file)].concat())
+/// Fails unless `file`, or else the installed module, can be loaded. Returns what it says of
+/// itself, if that can be read, since the C library would keep the memory of a second reading.
+pub fn require(host: &Host, file: Option<&Path>) -> Result<Option<ModuleFile>> {
+    let candidate = candidate(host, file);
+    verdict(&[of_host(host), of_module(host, &candidate)].concat())?;
+    Ok(candidate.ok())
 }
 
 fn verdict(findings: &[(&str, Finding)]) -> Result<()> {
@@ -198,12 +201,12 @@ pub fn candidate_path(host: &Host, file: Option<&Path>) -> Result<PathBuf> {
     })
 }
 
-fn of_module(host: &Host, file: Option<&Path>) -> Vec<(&'static str, Finding)> {
-    match candidate(host, file) {
+fn of_module(host: &Host, candidate: &Result<ModuleFile>) -> Vec<(&'static str, Finding)> {
+    match candidate {
         Ok(file) => vec![
-            ("module", module(host, &file)),
-            ("mlx4_ib", driver(host, &file)),
-            ("signature", signature(host, &file)),
+            ("module", module(host, file)),
+            ("mlx4_ib", driver(host, file)),
+            ("signature", signature(host, file)),
         ],
         // kmod can still load a file that this command cannot look into.
         Err(error) if error.is::<NoUnpacker>() => vec![("module", warn(format!("{error:#}")))],

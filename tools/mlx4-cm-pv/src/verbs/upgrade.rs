@@ -61,9 +61,8 @@ impl Upgrade {
 }
 
 fn check_successor(host: &Host, file: Option<&Path>) -> Result<()> {
-    check::require(host, file)?;
-    match check::candidate(host, file) {
-        Ok(module) if module.field("version") == Some("0.1.0") => bail!(
+    match check::require(host, file)? {
+        Some(module) if module.field("version") == Some("0.1.0") => bail!(
             "{} is release 0.1.0, which cannot take saved state; unload and load to go back to it",
             module.path.display()
         ),

@@ -99,6 +99,16 @@ fn load_leaves_nothing_behind_if_memory_is_short() {
 }
 
 #[test]
+fn a_take_over_that_ran_short_is_told_what_is_available_now() {
+    let mock = loadable();
+    mock.put(&format!("{CM_PV}/state"), "out-of-memory");
+    let shrink = "echo 'MemAvailable: 2048 kB' >proc/meminfo";
+    mock.program("modprobe", &format!("{INSERT}; {shrink}"));
+    mock.program("rmmod", &format!("rm -r {MODULE}"));
+    mock.run("load").refusal("and 2.0 MiB are available");
+}
+
+#[test]
 fn a_hand_back_that_would_not_fit_is_refused_with_the_figure() {
     let mock = Mock::attached();
     mock.put("proc/meminfo", "MemAvailable: 4096 kB");
