@@ -8,6 +8,8 @@
 # guest: --clock skip
 # timeout: 1800
 
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/memory_lib.sh
+. "$(dirname "$0")/memory_lib.sh"
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/command_lib.sh
 . "$(dirname "$0")/command_lib.sh"
 
@@ -15,25 +17,12 @@ CONNECTIONS=200000
 
 preload dd modprobe
 
-available_mib() {
-	put /proc/sys/vm/stat_refresh 1
-	awk '/^MemAvailable:/ { print int($2 / 1024) }' /proc/meminfo
-}
-
-# hog MIB: tenants that leave so much available. Each dd holds its one block of
-# memory while it waits to write it. The first of that comes from the CPU's own
-# lists of free pages, which MemAvailable leaves out, so it takes several.
-hog() {
-	local surplus
-	tenants=()
-	put /proc/sys/vm/drop_caches 3
-	while surplus=$(($(available_mib) - $1)) && [ "$surplus" -gt 0 ]; do
-		[ ${#tenants[@]} -lt 50 ] || fail "$surplus MiB too many are still available"
-		exec {pipe}< <(exec dd if=/dev/zero bs="$((surplus - surplus / 10))M" count=1 status=none)
-		tenants+=($!)
-		read -r -d '' -u "$pipe"
-	done
-	echo "${#tenants[@]} tenants leave $(available_mib) MiB"
+# add_tenant BYTES: dd holds its one block of memory while it waits to write it.
+# The block is larger than a pipe, or dd would not have to wait.
+add_tenant() {
+	exec {pipe}< <(exec dd if=/dev/zero bs=$(($1 + 128 * 1024)) count=1 status=none)
+	tenants+=($!)
+	read -r -d '' -u "$pipe"
 }
 
 release() {
@@ -57,7 +46,8 @@ probe() {
 # beside_a_hog MIB STATUS COMMAND...
 beside_a_hog() {
 	local prober
-	hog "$1"
+	tenants=()
+	leave_available $(($1 * MIB)) add_tenant
 	: >probing
 	probe &
 	prober=$!
@@ -66,7 +56,7 @@ beside_a_hog() {
 	wait "$prober"
 	echo "$3 with $1 MiB available: status $2, longest wait $(($(<longest) / 1000)) ms"
 	expect_between "the longest wait in microseconds" "$(<longest)" 1 3000000
-	expect_eq "what the OOM killer logged" "$(read_log | grep -i 'oom.kill' || true)" ""
+	expect_nobody_killed
 	release
 }
 

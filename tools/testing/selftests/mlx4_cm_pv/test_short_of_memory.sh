@@ -5,34 +5,25 @@
 # suite: test
 # guest: --clock skip
 
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/memory_lib.sh
+. "$(dirname "$0")/memory_lib.sh"
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
 CONNECTIONS=60000
-MIB=$((1 << 20))
 
 preload fallocate mount umount
 
-available() {
-	put /proc/sys/vm/stat_refresh 1
-	awk '/^MemAvailable:/ { print $2 * 1024 }' /proc/meminfo
+add_file() {
+	fallocate -l "$1" "hog/$((++files))"
 }
 
-# hog BYTES: leaves about so many available. Nothing can reclaim a tmpfs here.
+# hog BYTES: leaves so many available. Nothing can reclaim a tmpfs here.
 hog() {
-	local step surplus
 	mkdir -p hog
 	mount -t tmpfs -o size=100% hog hog
 	trap 'umount hog' EXIT
-	put /proc/sys/vm/drop_caches 3
-	for step in 1 2 3 4; do
-		surplus=$(($(available) - $1))
-		[ "$surplus" -le 0 ] || fallocate -l $((step < 4 ? surplus * 9 / 10 + 1 : surplus)) "hog/$step"
-	done
-}
-
-expect_nobody_killed() {
-	expect_eq "what the OOM killer logged" "$(read_log | grep -i 'oom.kill' || true)" ""
+	leave_available "$1" add_file
 }
 
 a_take_over_is_refused_with_the_figure() {
