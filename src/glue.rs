@@ -13,6 +13,7 @@ mod block;
 mod call;
 mod cleanup;
 mod devices;
+mod directory;
 mod exports;
 mod files;
 mod hooks;

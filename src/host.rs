@@ -4,7 +4,7 @@
 
 use core::cell::Cell;
 
-use kernel::{alloc::flags::__GFP_NOWARN, prelude::*};
+use kernel::prelude::*;
 
 use crate::{
     glue::{self, Guids, PageBox},
@@ -14,25 +14,16 @@ use crate::{
 
 pub(crate) type IdMap = protocol::IdMap<KernelMemory>;
 
-/// A failure is counted and logged under a rate limit, so the allocator need not warn too.
 pub(crate) struct KernelMemory;
 
 impl Memory for KernelMemory {
     type Box<T> = PageBox<T>;
-    type Slice<T> = KVVec<T>;
+    type Directory<T> = KVVec<T>;
 
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,
     ) -> Option<Owned<Self, T, N, H>> {
         PageBox::new(item)
-    }
-
-    fn slice<T: Default>(len: usize) -> Option<KVVec<T>> {
-        let mut slice = KVVec::with_capacity(len, GFP_KERNEL | __GFP_NOWARN).ok()?;
-        for _ in 0..len {
-            slice.push_within_capacity(T::default()).ok()?;
-        }
-        Some(slice)
     }
 }
 

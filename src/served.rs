@@ -47,8 +47,14 @@ impl Served {
 
     /// Brings the cleanup forward if the map has a deadline before the one that it is queued for.
     pub(crate) fn keep_cleanup_in_time(&mut self) {
-        let deadline = self.map.busy_from();
-        if deadline < self.queued_for {
+        if self.map.may_be_due_sooner() {
+            self.bring_cleanup_forward();
+        }
+    }
+
+    #[cold]
+    pub(crate) fn bring_cleanup_forward(&mut self) {
+        if let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) {
             self.queue_cleanup(deadline, 0);
         }
     }

@@ -97,9 +97,15 @@ impl Slot {
         if self.any_reset.load(Relaxed) {
             self.apply_resets(served);
         }
-        let result = action(served);
+        // Two ways out, so that the usual one need not carry a result past the unlocking.
+        let Some(result) = action(served) else {
+            served.bring_cleanup_forward();
+            drop(guard);
+            return None;
+        };
         served.keep_cleanup_in_time();
-        result
+        drop(guard);
+        Some(result)
     }
 
     /// Takes no lock, so it can be called in an interrupt.
@@ -141,10 +147,15 @@ impl<'a> MapLock<'a> {
 
     #[inline(always)]
     pub(crate) fn with_served<R>(&self, action: impl FnOnce(&mut Served) -> R) -> Option<R> {
+        self.try_with(|served| Some(action(served)))
+    }
+
+    #[inline(always)]
+    pub(crate) fn try_with<R>(&self, action: impl FnOnce(&mut Served) -> Option<R>) -> Option<R> {
         self.slot.with_served(
             #[inline(always)]
             |served| match served.device().address() == self.device.address() {
-                true => Some(action(served)),
+                true => action(served),
                 false => None,
             },
         )

@@ -9,50 +9,28 @@ use super::{
     function::Function,
     host::{moment, DropReason, Host, Link, Verdict},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory},
+    lock::{retry, Lock},
     mad::{Mad, Message, REASON_TIMEOUT},
-    rules::{End, Opening, State, Step, Timing, Wait},
-    store::{By, Full, Memory},
+    requests::Record,
+    rules::{rarely, End, Opening, Request, State, Step, Timing, Wait},
+    store::{Full, Memory, Which},
 };
 
-/// Finds the function that a MAD is for, and puts that function's own id back.
+/// Runs [`IdMap::demux`] until it has the memory that it needs, or none is to be had.
 /// Returns `None` if the map is gone.
-#[inline(always)]
 pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
-    let attempt = lock.with(
-        #[inline(always)]
-        |map, host| map.receive(host, port, link, mad),
-    );
-    match attempt {
-        Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
-        _ => demux_rarely(lock, attempt, port, link, mad),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn demux_rarely(
-    lock: &mut impl Lock,
-    attempt: Option<Result<Verdict, Full>>,
-    port: u8,
-    link: Link,
-    mad: &mut Mad,
-) -> Option<Verdict> {
-    if let Ok(verdict) = attempt? {
-        return Some(verdict);
-    }
-    match retry(
+    let verdict = retry(
         lock,
         |map| &mut map.requests.table,
-        |map, host| map.receive_any(host, port, link, mad),
-    ) {
-        Ok(verdict) => Some(verdict),
-        // Only a REQ asks for memory, and a connection can do without its record.
-        Err(NoMemory) => lock.with(|map, host| match addressee(host, port, link, mad) {
+        |map, host| map.demux(host, port, link, mad),
+    );
+    // Only a REQ asks for memory, and a connection can do without its record.
+    verdict.ok().or_else(|| {
+        lock.with(|map, host| match addressee(host, port, link, mad) {
             Ok(function) => map.deliver(function),
             Err(reason) => map.refuse(None, reason),
-        }),
-    }
+        })
+    })
 }
 
 /// On InfiniBand a REQ is for the port that it names. Zero is what the unassigned ones have.
@@ -74,9 +52,9 @@ fn addressee(
 }
 
 impl<M: Memory> IdMap<M> {
-    /// The same as [`Self::receive_any`], but has the compiler fit a copy to each message of a life.
+    /// Finds the function that a MAD is for, and puts that function's own id back.
     #[inline(always)]
-    fn receive(
+    pub fn demux(
         &mut self,
         host: &mut impl Host,
         port: u8,
@@ -84,35 +62,23 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad,
     ) -> Result<Verdict, Full> {
         use Message::*;
-        match mad {
-            _ if mad.is(Req) => self.receive_req(host, port, link, mad),
-            _ if mad.is(Rep) => Ok(self.receive_as(Rep, host, link, mad)),
-            _ if mad.is(Rtu) => Ok(self.receive_as(Rtu, host, link, mad)),
-            _ if mad.is(Dreq) => Ok(self.receive_as(Dreq, host, link, mad)),
-            _ if mad.is(Drep) => Ok(self.receive_as(Drep, host, link, mad)),
-            _ => self.receive_any(host, port, link, mad),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn receive_any(
-        &mut self,
-        host: &mut impl Host,
-        port: u8,
-        link: Link,
-        mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
-        Ok(match mad.message() {
-            None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
-            // Nothing in them names a function; the driver goes by the GRH, if there is one.
-            None | Some(Message::SidrReq) => self.deliver(None),
-            Some(Message::Req) => self.receive_req(host, port, link, mad)?,
-            Some(Message::Rej) if mad.rej_gives_up() => {
-                let function = self.receive_timeout_rej(host, link, mad);
-                self.deliver(function)
-            }
-            Some(message) => self.receive_as(message, host, link, mad),
+        Ok(match mad {
+            // The compiler fits a copy of the rules to each message of a life.
+            _ if mad.is(Req) => self.receive_req(host, port, link, mad)?,
+            _ if mad.is(Rep) => self.receive(Rep, host, link, mad),
+            _ if mad.is(Rtu) => self.receive(Rtu, host, link, mad),
+            _ if mad.is(Dreq) => self.receive(Dreq, host, link, mad),
+            _ if mad.is(Drep) => self.receive(Drep, host, link, mad),
+            _ => rarely(move || match mad.message() {
+                None if !mad.is_class_port_info() => self.refuse(None, DropReason::Malformed),
+                // Nothing in them names a function; the driver goes by the GRH, if there is one.
+                None | Some(SidrReq) => self.deliver(None),
+                Some(Rej) if mad.rej_gives_up() => {
+                    let function = self.receive_timeout_rej(host, link, mad);
+                    self.deliver(function)
+                }
+                Some(message) => self.receive(message, host, link, mad),
+            }),
         })
     }
 
@@ -134,25 +100,22 @@ impl<M: Memory> IdMap<M> {
             Ok(function) => function,
             Err(reason) => return Ok(self.refuse(None, reason)),
         };
-        self.requests.record(
-            &mut self.accounts,
-            function,
-            req.local_id(),
-            #[inline(always)]
-            move |record| {
-                let (at, request) = (moment(host), &mut record.request);
-                request.opening = Opening::of(req, Message::Req, End::Peer, port, at.now);
-                (request.guid, request.timing) = (req.req_ca_guid(), Timing::of(req));
-                record.wait = Wait::for_answer(request.timing.window_end(at));
-                record.transaction = req.transaction_id();
-            },
-        )?;
+        let at = moment(host);
+        let request = Request {
+            guid: req.req_ca_guid(),
+            timing: Timing::of(req),
+            opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
+            ..Request::UNKNOWN
+        };
+        let wait = Wait::for_answer(request.timing.window_end(at));
+        let record = Record::new(req.local_id(), req.transaction_id(), request, wait);
+        self.requests.record(&mut self.accounts, function, record)?;
         Ok(self.deliver(function))
     }
 
     /// Follows a message that carries a wire id.
     #[inline(always)]
-    fn receive_as(
+    fn receive(
         &mut self,
         message: Message,
         host: &mut impl Host,
@@ -160,31 +123,31 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad,
     ) -> Verdict {
         let is_sidr = message == Message::SidrRep;
-        let pv_cm_id = match is_sidr {
-            true => mad.local_id(),
-            false => mad.remote_id(),
+        let pv_cm_id = if is_sidr {
+            mad.local_id()
+        } else {
+            mad.remote_id()
         };
-        let ids = self.update_if(
+        let step = Step {
+            message,
+            mad,
+            sender: End::Peer,
+        };
+        let ids = self.follow(
             host,
-            By::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id)),
-            Some(Step(message, mad, End::Peer)),
+            Which::By(BY_PV_CM_ID, Entry::pv_key(pv_cm_id)),
+            step,
             #[inline(always)]
-            |entry, accounts| {
-                let connection = &entry.connection;
-                accounts.of(entry.owner.function()).owner == entry.owner
-                    && (is_sidr == (connection.state() == State::Sidr) || connection.is_inherited)
-            },
-            #[inline(always)]
-            |connection, host| connection.received(message, mad, link == Link::Roce, moment(host)),
+            move |it, at| it.received(message, step.mad, link == Link::Roce, at),
         );
-        let Some((function, sl_cm_id, _)) = ids else {
+        let Some((owner, sl_cm_id, _)) = ids else {
             return self.receive_unmapped(message);
         };
         match is_sidr {
             true => mad.set_local_id(sl_cm_id),
             false => mad.set_remote_id(sl_cm_id),
         }
-        self.deliver(Some(function))
+        Verdict::Pass(Some(owner.function()))
     }
 
     #[cold]
@@ -238,8 +201,8 @@ impl<M: Memory> IdMap<M> {
         let Some((handle, entry)) = target else {
             return requested;
         };
-        self.update(host, handle, |connection, host| {
-            connection.received(Message::Rej, mad, link == Link::Roce, moment(host))
+        self.update(host, handle, |connection, at| {
+            connection.received(Message::Rej, mad, link == Link::Roce, at)
         });
         Some(entry.function)
     }

@@ -5,7 +5,7 @@
 use super::{
     function::{Function, Owner},
     rules::{Class, Connection, Legacy, Opening, Phase, State, Wait},
-    store::{Key, Tick, Value, FIRST, SECOND},
+    store::{Key, Tick, Timed, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -46,21 +46,27 @@ impl Entry {
     }
 }
 
-impl Value for Entry {
-    const BLANK: Self = Self {
-        owner: Owner(0),
-        sl_cm_id: 0,
-        pv_cm_id: 0,
-        connection: Connection::new(Phase::Inherited, Wait::FOR_EVER),
-    };
+impl Default for Entry {
+    fn default() -> Self {
+        Self {
+            owner: Owner(0),
+            sl_cm_id: 0,
+            pv_cm_id: 0,
+            connection: Connection::new(Phase::Inherited, Wait::FOR_EVER),
+        }
+    }
+}
 
+impl Value for Entry {
     fn key(&self, by: bool) -> Option<Key> {
         Some(match by {
             BY_SL_CM_ID => Self::sl_key(self.owner, self.sl_cm_id),
             BY_PV_CM_ID => Self::pv_key(self.pv_cm_id),
         })
     }
+}
 
+impl Timed for Entry {
     fn due(&self) -> Tick {
         self.connection.wait.due
     }

@@ -6,23 +6,24 @@ use super::{
     failures::Cause,
     host::{FreeReason, Host},
     id_map::IdMap,
-    rules::{End, Unanswered, Wait},
+    rules::{rarely, Connection, End, Phase, Unanswered, Wait},
     store::{Handle, Memory, Table, Tick, Value},
     time::{Instant, Span},
 };
 
 /// The values of each table that one call visits. It bounds how long the handlers wait.
-const BATCH: i32 = 1024;
+const BATCH: i32 = 512;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
-    pub fn next_deadline(&self) -> Option<Instant> {
-        Some(self.busy_from()).filter(|&it| it != Instant::NEVER)
+    pub fn next_deadline(&mut self) -> Option<Instant> {
+        let earliest = self.entries.earliest().min(self.requests.table.earliest());
+        (earliest != Tick::NEVER).then(|| Instant::at(earliest))
     }
 
-    /// The same, with [`Instant::NEVER`] for none, which is quicker to compare.
-    pub fn busy_from(&self) -> Instant {
-        Instant::at(self.entries.earliest().min(self.requests.table.earliest()))
+    /// Whether that may have moved sooner since it was last asked for.
+    pub fn may_be_due_sooner(&self) -> bool {
+        self.entries.is_sooner() | self.requests.table.is_sooner()
     }
 
     /// Frees one batch of what is due and, if that leaves time, of what resets have ended.
@@ -49,11 +50,9 @@ impl<M: Memory> IdMap<M> {
     ) {
         let mut left = BATCH;
         while left > 0 {
-            let Some(due) = table(self)
-                .take_due(now)
-                .or_else(|| table(self).condemned().map(Into::into))
-            else {
-                return;
+            let due = table(self).take_due(now);
+            let Some(due) = due.or_else(|| table(self).condemned().map(Into::into)) else {
+                break;
             };
             // Looking at a chunk costs about as much as a value, even if nothing is due.
             left = left.wrapping_sub(1);
@@ -62,31 +61,20 @@ impl<M: Memory> IdMap<M> {
                 visit(self, handle);
             }
         }
+        table(self).trim();
     }
 
     #[inline(always)]
     fn visit_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
-        if !self.free_if(
-            host,
-            handle,
-            now,
-            #[inline(always)]
-            |it| {
-                if it.ends_as_usual() {
-                    it.ending().map(FreeReason::of)
-                } else {
-                    None
+        let ending = |it: &Connection| it.ending().map(FreeReason::of);
+        let usual =
+            |it: &Connection| matches!(it.phase, Phase::Disconnected).then(|| ending(it))?;
+        if self.free_if(host, handle, now, usual).is_none() {
+            rarely(move || {
+                if self.free_if(host, handle, now, ending).is_none() {
+                    self.update(host, handle, |connection, _| connection.wake());
                 }
-            },
-        ) {
-            self.visit_entry_rarely(host, handle, now);
-        }
-    }
-
-    #[inline(never)]
-    fn visit_entry_rarely(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
-        if !self.free_if(host, handle, now, |it| it.ending().map(FreeReason::of)) {
-            self.update(host, handle, |connection, _| connection.wake());
+            });
         }
     }
 
@@ -107,7 +95,7 @@ impl<M: Memory> IdMap<M> {
                 .fail(&mut self.accounts, handle, Cause::NoAnswer { by, to }, now);
         }
         match wait.due > now.tick() {
-            true => self.requests.set_wait(handle, wait),
+            true => self.requests.set_wait(handle, wait, false),
             false => self.requests.remove(&mut self.accounts, handle),
         }
     }

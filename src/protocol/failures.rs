@@ -7,7 +7,7 @@ use core::fmt;
 use super::{
     figures::Figure,
     mad::{REASON_STALE_CONNECTION, REASON_TIMEOUT},
-    rules::{End, Opening, Unanswered},
+    rules::{End, News, Opening, Unanswered},
     time::Instant,
 };
 
@@ -57,6 +57,20 @@ pub enum Cause {
 }
 
 impl Cause {
+    /// What has gone wrong by this news, if anything, and after how many resends.
+    #[inline(always)]
+    pub(super) fn of(news: News) -> Option<(Self, u8)> {
+        match news {
+            News::Rejected {
+                by,
+                reason,
+                resends,
+            } => Some((Self::Rejected { by, reason }, resends)),
+            News::Overdue { what, by, resends } => Some((Self::NoAnswer { by, to: what }, resends)),
+            _ => None,
+        }
+    }
+
     /// Its name in debugfs, and the figure that counts it.
     pub const fn describe(self) -> (&'static str, Figure) {
         use Figure::*;

@@ -2,7 +2,7 @@
 
 //! What is counted, for a function or for a whole device.
 
-use super::rules::State;
+use super::rules::{News, State};
 
 macro_rules! figures {
     ($($folder:literal { $($figure:ident $name:literal),* })*) => {
@@ -143,6 +143,20 @@ impl Stats {
 
     pub(super) fn down(&mut self, figure: Figure) {
         self.set(figure, self.get(figure).wrapping_sub(1));
+    }
+
+    /// Counts news that is not of a failure. `age` is the connection's in nanoseconds, if known.
+    #[inline(always)]
+    pub(super) fn count_news(&mut self, news: News, age: impl FnOnce() -> Option<u64>) {
+        if matches!(news, News::Resent) {
+            self.up(Figure::Resends);
+        } else if matches!(news, News::Established) {
+            self.up(Figure::Established);
+            if let Some(millis) = age().map(|nanos| nanos / 1_000_000) {
+                self.up(Figure::of_setup(millis));
+                self.add(Figure::SetupSumMs, millis);
+            }
+        }
     }
 
     pub(super) fn raise_peak(&mut self, entries: u64) {

@@ -30,9 +30,7 @@ impl Function {
 
     /// The function that the driver calls `slave`, if there can be one.
     pub fn new(slave: i32) -> Option<Self> {
-        (0..Self::COUNT as i32)
-            .contains(&slave)
-            .then(|| Self::wrapping(slave as u8))
+        ((slave as u32) < Self::COUNT as u32).then(|| Self::wrapping(slave as u8))
     }
 
     /// Its number.

@@ -3,7 +3,6 @@
 //! Taking mappings over from the C code, and describing them for its return.
 
 use super::{
-    entry::Entry,
     function::Function,
     host::{moment, FreeReason},
     id_map::IdMap,
@@ -26,7 +25,6 @@ pub fn inherit(
     retry(
         lock,
         |map| &mut map.entries,
-        #[inline(always)]
         |map, host| {
             let owner = map.accounts.of(function).owner;
             // A race between its ports can leave the C code with two entries for one id.
@@ -35,13 +33,7 @@ pub fn inherit(
             }
             map.wire_ids.note_in_use(pv_cm_id);
             let connection = Connection::inherited(legacy, moment(host));
-            let entry = Entry {
-                owner,
-                sl_cm_id,
-                pv_cm_id,
-                connection,
-            };
-            map.insert(host, |slot, _, _| *slot = entry)
+            map.insert(host, (owner, sl_cm_id, pv_cm_id), |it, _| *it = connection)
         },
     )
 }
@@ -56,14 +48,10 @@ pub fn inherit_request(
     retry(
         lock,
         |map| &mut map.requests.table,
-        #[inline(always)]
         |map, host| {
             let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
             let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
-            map.requests
-                .record(&mut map.accounts, Some(function), peer_cm_id, |it| {
-                    *it = record
-                })
+            (map.requests).record(&mut map.accounts, Some(function), record)
         },
     )
 }

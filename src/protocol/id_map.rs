@@ -8,10 +8,10 @@ use super::{
     failures::{Cause, Failure},
     figures::{Figure, Stats},
     function::{Function, Owner},
-    host::{DropReason, Event, FreeReason, Host, Verdict},
+    host::{moment, DropReason, Event, FreeReason, Host, Verdict},
     requests::{self, Filed, Requests},
-    rules::{Class, Connection, News, State, Step},
-    store::{By, Full, Handle, HashKey, Memory, Table, Which, SLOTS},
+    rules::{rarely, Case, Class, Connection, End, Moment, News, State, Step},
+    store::{Full, Handle, HashKey, Memory, Table, Which, SLOTS},
     time::Instant,
     wire_ids::WireIds,
 };
@@ -47,8 +47,8 @@ fn queue(function: Function, class: Class) -> usize {
     first_queue(function).wrapping_add(class as usize)
 }
 
-/// An entry's function, the id that this chose, and its wire id.
-pub(super) type Ids = (Function, u32, u32);
+/// An entry's owner, the id that this chose, and its wire id.
+pub(super) type Ids = (Owner, u32, u32);
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -157,14 +157,12 @@ impl<M: Memory> IdMap<M> {
     #[inline(always)]
     pub(super) fn by_sl_cm_id(&self, owner: Owner, sl_cm_id: u32) -> Option<(Handle, &Entry)> {
         self.entries
-            .find(By::<BY_SL_CM_ID>(Entry::sl_key(owner, sl_cm_id)))
+            .find(BY_SL_CM_ID, Entry::sl_key(owner, sl_cm_id))
     }
 
     #[inline(always)]
     pub(super) fn by_pv_cm_id(&self, pv_cm_id: u32) -> Option<(Handle, &Entry)> {
-        let found = self
-            .entries
-            .find(By::<BY_PV_CM_ID>(Entry::pv_key(pv_cm_id)));
+        let found = self.entries.find(BY_PV_CM_ID, Entry::pv_key(pv_cm_id));
         found.filter(|(_, entry)| self.accounts.of(entry.owner.function()).owner == entry.owner)
     }
 
@@ -206,150 +204,122 @@ impl<M: Memory> IdMap<M> {
             })
     }
 
-    /// Adds an entry, which `fill` builds in its slot.
+    /// Adds an entry, whose connection `fill` builds in its slot.
     #[inline(always)]
-    pub(super) fn insert<H: Host>(
+    pub(super) fn insert(
         &mut self,
-        host: &mut H,
-        fill: impl FnOnce(&mut Entry, &H, &Requests<M>),
+        host: &mut impl Host,
+        (owner, sl_cm_id, pv_cm_id): Ids,
+        fill: impl FnOnce(&mut Connection, &Requests<M>),
     ) -> Result<(), Full> {
+        let keys = [Entry::sl_key(owner, sl_cm_id), Entry::pv_key(pv_cm_id)];
         let handle = self.entries.insert(
+            keys.map(Some),
             #[inline(always)]
             |entry| {
-                fill(entry, host, &self.requests);
-                let (function, class) = (entry.owner.function(), entry.connection.class());
-                let account = self.accounts.of_mut(function);
-                account.count_entry(entry.connection.state(), class, 1);
+                (entry.owner, entry.sl_cm_id, entry.pv_cm_id) = (owner, sl_cm_id, pv_cm_id);
+                fill(&mut entry.connection, &self.requests);
+                let (state, class) = (entry.connection.state(), entry.connection.class());
+                let account = self.accounts.of_mut(owner.function());
+                account.count_entry(state, class, 1);
                 account.stats.up(Figure::Total);
                 account.stats.raise_peak(account.stats.get(Figure::Total));
-                queue(function, class)
+                queue(owner.function(), class)
             },
         )?;
         self.live = self.live.wrapping_add(1);
         self.peak = self.peak.max(self.live);
         if host.is_watching() {
-            self.entries
-                .get(handle)
-                .inspect(|it| report(host, Event::Made, it));
+            let made = self.entries.get(handle);
+            made.inspect(|it| report(host, Event::Made, it));
         }
         Ok(())
     }
 
-    /// Lets a rule change the connection of an entry that passes a test, then brings the counters,
-    /// the queues, the timer, the request record and the trace in line. No connection changes in
-    /// any other way.
+    /// Lets a rule follow a message in the entry that owns it, if any does, and counts the message.
     #[inline(always)]
-    pub(super) fn update_if<H: Host>(
+    pub(super) fn follow(
         &mut self,
-        host: &mut H,
-        which: impl Which,
-        step: Option<Step<'_>>,
-        test: impl FnOnce(&Entry, &Accounts<M>) -> bool,
-        rule: impl FnOnce(&mut Connection, &H) -> News,
+        host: &mut impl Host,
+        which: Which,
+        step: Step<'_>,
+        rule: impl Fn(&mut Connection, Moment) -> News + Copy,
     ) -> Option<Ids> {
+        // The rule is the same in each case, but the compiler fits a copy of it to each.
+        let found = match self.commit(host, which, Some((step, Case::ByTheBook)), rule) {
+            Ok(ids) => return Some(ids),
+            Err(handle) => Which::At(handle?),
+        };
+        // A cold call tells it to give the registers to the case above.
+        rarely(|| core::hint::black_box(()));
+        match self.commit(host, found, Some((step, Case::Inherited)), rule) {
+            Ok(ids) => Some(ids),
+            Err(_) => rarely(move || self.commit(host, found, Some((step, Case::Any)), rule).ok()),
+        }
+    }
+
+    /// Lets a rule change an entry that was found already, out of the usual MADs' way.
+    #[cold]
+    pub(super) fn update(
+        &mut self,
+        host: &mut impl Host,
+        handle: Handle,
+        rule: impl FnMut(&mut Connection, Moment) -> News,
+    ) {
+        _ = self.commit(host, Which::At(handle), None, rule);
+    }
+
+    /// Runs a rule, then brings the counters, the queues, the timer, the request record and the
+    /// trace in line. No connection changes in any other way.
+    #[inline(always)]
+    fn commit(
+        &mut self,
+        host: &mut impl Host,
+        which: Which,
+        step: Option<(Step<'_>, Case)>,
+        mut rule: impl FnMut(&mut Connection, Moment) -> News,
+    ) -> Result<Ids, Option<Handle>> {
         let (accounts, requests) = (&mut self.accounts, &mut self.requests);
-        self.entries.try_update(
+        self.entries.update(
             which,
             #[inline(always)]
             |entry| {
-                if !test(entry, accounts) {
-                    return None;
+                let (at, old) = (moment(host), &entry.connection);
+                let ids @ (owner, sl_cm_id, _) = (entry.owner, entry.sl_cm_id, entry.pv_cm_id);
+                let account = accounts.of_mut(owner.function());
+                if let Some((step, case)) = step {
+                    (case.fits(step, old) && old.owns(step) && account.owner == owner)
+                        .then_some(())?;
                 }
-                // The arms are alike, but the compiler fits each to what it knows there.
-                let queue = match step {
-                    Some(step) if step.is_usual_for(&entry.connection) => {
-                        Self::follow(entry, rule, accounts, requests, host)
-                    }
-                    Some(step) if step.is_usual_for_inherited(&entry.connection) => {
-                        Self::follow(entry, rule, accounts, requests, host)
-                    }
-                    _ => {
-                        rarely();
-                        Self::follow(entry, rule, accounts, requests, host)
-                    }
-                };
-                let ids = (entry.owner.function(), entry.sl_cm_id, entry.pv_cm_id);
-                Some((ids, queue))
+                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
+                let news = rule(&mut entry.connection, at);
+                let new = &entry.connection;
+                let (state, class, due) = (new.state(), new.class(), new.wait.due);
+                let ended = requester.filter(|_| requester != new.requester());
+
+                account.count_entry(old_state, old_class, -1);
+                account.count_entry(state, class, 1);
+                match step.map(|it| it.0.sender) {
+                    Some(End::Function) => account.stats.up(Figure::Multiplexed),
+                    Some(End::Peer) => account.stats.up(Figure::Demuxed),
+                    None => {}
+                }
+                account.stats.count_news(news, || new.opening.age(at.now));
+                if let Some((cause, resends)) = Cause::of(news) {
+                    let failure = Failure::new(at.now, cause, resends, new.opening, sl_cm_id);
+                    accounts.fail(Some(owner.function()), failure);
+                }
+                if state != old_state {
+                    report(host, Event::Left(old_state), entry);
+                }
+                if let Some(ended) = ended {
+                    let keep_until = (state == State::Closing).then_some(due);
+                    requests.release(accounts, ended, (owner, sl_cm_id), keep_until);
+                }
+                let moved_to = (class != old_class).then(|| queue(owner.function(), class));
+                Some((ids, due, moved_to))
             },
         )
-    }
-
-    /// Returns the queue that the entry must move to, if any.
-    #[inline(always)]
-    fn follow<H: Host>(
-        entry: &mut Entry,
-        rule: impl FnOnce(&mut Connection, &H) -> News,
-        accounts: &mut Accounts<M>,
-        requests: &mut Requests<M>,
-        host: &mut H,
-    ) -> Option<usize> {
-        let (function, old) = (entry.owner.function(), &entry.connection);
-        let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
-        let news = rule(&mut entry.connection, host);
-        let new = &entry.connection;
-        let (state, class) = (new.state(), new.class());
-        let ended = requester.filter(|_| requester != new.requester());
-
-        let account = accounts.of_mut(function);
-        account.count_entry(old_state, old_class, -1);
-        account.count_entry(state, class, 1);
-        Self::tell(accounts, host, function, entry, news);
-        if let Some(ended) = ended {
-            let keep_until = (state == State::Closing).then_some(new.wait.due);
-            requests.release(accounts, ended, (entry.owner, entry.sl_cm_id), keep_until);
-        }
-        if state != old_state && host.is_watching() {
-            report(host, Event::Left(old_state), entry);
-        }
-        (class != old_class).then(|| queue(function, class))
-    }
-
-    /// The same for an entry that was found already, out of the usual MADs' way.
-    #[cold]
-    #[inline(never)]
-    pub(super) fn update<H: Host>(
-        &mut self,
-        host: &mut H,
-        handle: Handle,
-        rule: impl FnOnce(&mut Connection, &H) -> News,
-    ) {
-        self.update_if(host, handle, None, |_, _| true, rule);
-    }
-
-    #[inline(always)]
-    fn tell(
-        accounts: &mut Accounts<M>,
-        host: &impl Host,
-        function: Function,
-        entry: &Entry,
-        news: News,
-    ) {
-        let opening = &entry.connection.opening;
-        let stats = &mut accounts.of_mut(function).stats;
-        let (cause, resends) = match news {
-            News::None => return,
-            News::Resent => return stats.up(Figure::Resends),
-            News::Established => {
-                if let Some(millis) = opening.age(host.now()).map(|nanos| nanos / 1_000_000) {
-                    stats.up(Figure::of_setup(millis));
-                    stats.add(Figure::SetupSumMs, millis);
-                }
-                return stats.up(Figure::Established);
-            }
-            News::Rejected {
-                by,
-                reason,
-                resends,
-            } => (Cause::Rejected { by, reason }, resends),
-            News::Overdue { what, by, resends } => (Cause::NoAnswer { by, to: what }, resends),
-        };
-        let failure = Failure::new(host.now(), cause, resends, *opening, entry.sl_cm_id);
-        accounts.fail(Some(function), failure);
-    }
-
-    #[cold]
-    pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.free_if(host, handle, host.now(), |_| Some(reason));
     }
 
     /// Frees an entry that is left over from a reset, or for which there is a reason.
@@ -360,66 +330,44 @@ impl<M: Memory> IdMap<M> {
         handle: Handle,
         now: Instant,
         reason: impl FnOnce(&Connection) -> Option<FreeReason>,
-    ) -> bool {
-        let Self {
-            entries,
-            requests,
-            accounts,
-            wire_ids,
-            live,
-            ..
-        } = self;
-        entries.remove_if(
-            handle,
+    ) -> Option<()> {
+        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
+        self.entries.remove(
+            Which::At(handle),
             #[inline(always)]
             |entry| {
-                let (account, connection) =
-                    (accounts.of_mut(entry.owner.function()), &entry.connection);
-                let reason = if account.owner == entry.owner {
-                    let Some(reason) = reason(connection) else {
-                        return false;
-                    };
-                    account.count_entry(connection.state(), connection.class(), -1);
+                let (account, old) = (accounts.of_mut(entry.owner.function()), &entry.connection);
+                let (reason, requester) = if account.owner == entry.owner {
+                    let (reason, requester) = (reason(old)?, old.requester());
+                    account.count_entry(old.state(), old.class(), -1);
                     account.stats.down(Figure::Total);
                     account.stats.up(reason.figure());
-                    *live = live.wrapping_sub(1);
-                    reason
+                    self.live = self.live.wrapping_sub(1);
+                    (reason, requester)
                 } else {
-                    // The purge has settled the rest.
-                    account.stale = account
-                        .stale
-                        .saturating_sub((!connection.is_inherited).into());
-                    account.purged_by
+                    // The purge has settled the rest, and condemned any record.
+                    account.stale = account.stale.saturating_sub((!old.is_inherited).into());
+                    (account.purged_by, None)
                 };
-                if host.is_watching() {
-                    report(host, Event::Freed(reason), entry);
+                self.wire_ids.release(entry.pv_cm_id, now);
+                if let Some(requester) = requester {
+                    requests.release(accounts, requester, (entry.owner, entry.sl_cm_id), None);
                 }
-                wire_ids.release(entry.pv_cm_id, now);
-                if connection.requester().is_some() {
-                    release_request(requests, accounts, entry);
-                }
-                true
+                report(host, Event::Freed(reason), entry);
+                Some(())
             },
         )
     }
-}
 
-/// Marks a branch as cold.
-#[cold]
-fn rarely() {}
-
-#[cold]
-fn release_request<M: Memory>(
-    requests: &mut Requests<M>,
-    accounts: &mut Accounts<M>,
-    entry: &Entry,
-) {
-    if let Some(requester) = entry.connection.requester() {
-        requests.release(accounts, requester, (entry.owner, entry.sl_cm_id), None);
+    #[cold]
+    pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
+        self.free_if(host, handle, host.now(), |_| Some(reason));
     }
 }
 
-#[cold]
+#[inline(always)]
 fn report(host: &mut impl Host, event: Event, entry: &Entry) {
-    host.observe(event, &entry.view());
+    if host.is_watching() {
+        rarely(move || host.observe(event, &entry.view()));
+    }
 }

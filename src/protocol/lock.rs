@@ -46,23 +46,21 @@ pub(super) fn retry<L: Lock, T: Value, const QUEUES: usize, R>(
     table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
     mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
 ) -> Result<R, NoMemory> {
+    let mut memory = None;
     loop {
-        match lock.with(&mut step).ok_or(NoMemory)? {
+        let attempt = lock.with(
+            #[inline(always)]
+            |map, host| {
+                if let Some(memory) = memory.take() {
+                    table(map).supply(memory);
+                }
+                step(map, host).map_err(|Full| table(map).shortage())
+            },
+        );
+        let shortage = match attempt.ok_or(NoMemory)? {
             Ok(result) => return Ok(result),
-            Err(Full) => supply(lock, &table).ok_or(NoMemory)?,
-        }
+            Err(shortage) => shortage.ok_or(NoMemory)?,
+        };
+        memory = Some(Table::<T, _, QUEUES>::allocate(shortage).ok_or(NoMemory)?);
     }
-}
-
-#[cold]
-#[inline(never)]
-fn supply<L: Lock, T: Value, const QUEUES: usize>(
-    lock: &mut L,
-    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
-) -> Option<()> {
-    let Some(shortage) = lock.with(|map, _| table(map).shortage())? else {
-        return Some(());
-    };
-    let memory = Table::<T, L::Memory, QUEUES>::allocate(shortage)?;
-    lock.with(|map, _| table(map).supply(memory))
 }

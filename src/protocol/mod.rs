@@ -60,5 +60,5 @@ pub use lock::{Lock, NoMemory};
 pub use mad::{About, Mad, Message, REASON_TIMEOUT};
 pub use multiplex::multiplex;
 pub use rules::{Class, End, Legacy, Opening, Peer, Service, State, Unanswered, LONGEST_HOLD_SECS};
-pub use store::{Block, Memory, Owned};
+pub use store::{Block, Directory, Full, Memory, Owned};
 pub use time::{Instant, Span};

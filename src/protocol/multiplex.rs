@@ -11,59 +11,36 @@ use super::{
     function::{Function, Owner},
     host::{moment, DropReason, Host, Verdict},
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory},
+    lock::{retry, Lock},
     mad::{Mad, Message},
     requests::Requests,
-    rules::{Connection, End, News, Opening, Request, State, Step},
-    store::{By, Full, Handle, Memory},
+    rules::{rarely, Connection, End, News, Opening, Request, State, Step},
+    store::{Full, Handle, Memory, Which},
     time::Instant,
 };
 
-/// Replaces the id of the function that the driver calls `slave` with its wire id.
+/// Runs [`IdMap::multiplex`] until it has the memory that it needs, or none is to be had.
 /// Returns `None` if the map is gone.
-#[inline(always)]
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
-    let attempt = lock.with(
-        #[inline(always)]
-        |map, host| map.send(host, port, slave, mad),
-    );
-    match attempt {
-        Some(Ok(Verdict::Pass(function))) => Some(Verdict::Pass(function)),
-        _ => multiplex_rarely(lock, attempt, port, slave, mad),
-    }
-}
-
-#[cold]
-#[inline(never)]
-fn multiplex_rarely(
-    lock: &mut impl Lock,
-    attempt: Option<Result<Verdict, Full>>,
-    port: u8,
-    slave: i32,
-    mad: &mut Mad,
-) -> Option<Verdict> {
-    if let Ok(verdict) = attempt? {
-        return Some(verdict);
-    }
-    match retry(
+    let verdict = retry(
         lock,
         |map| &mut map.entries,
-        |map, host| map.send_any(host, port, slave, mad),
-    ) {
-        Ok(verdict) => Some(verdict),
-        Err(NoMemory) => lock.with(|map, host| {
+        |map, host| map.multiplex(host, port, slave, mad),
+    );
+    verdict.ok().or_else(|| {
+        lock.with(|map, host| {
             if let Some(function) = Function::new(slave) {
                 map.fail_unmapped(host, port, function, mad, Cause::NoMemory);
             }
             Verdict::Drop(DropReason::NoMemory)
-        }),
-    }
+        })
+    })
 }
 
 impl<M: Memory> IdMap<M> {
-    /// The same as [`Self::send_any`], but has the compiler fit a copy to each message of a life.
+    /// Replaces the id of the function that the driver calls `slave` with its wire id.
     #[inline(always)]
-    fn send(
+    pub fn multiplex(
         &mut self,
         host: &mut impl Host,
         port: u8,
@@ -72,43 +49,29 @@ impl<M: Memory> IdMap<M> {
     ) -> Result<Verdict, Full> {
         use Message::*;
         let Some(function) = Function::new(slave) else {
-            return self.send_any(host, port, slave, mad);
-        };
-        match mad {
-            _ if mad.is(Req) => self.send_as(Req, host, port, function, mad),
-            _ if mad.is(Rep) => self.send_as(Rep, host, port, function, mad),
-            _ if mad.is(Rtu) => self.send_as(Rtu, host, port, function, mad),
-            _ if mad.is(Dreq) => self.send_as(Dreq, host, port, function, mad),
-            _ if mad.is(Drep) => self.send_as(Drep, host, port, function, mad),
-            _ => self.send_any(host, port, slave, mad),
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn send_any(
-        &mut self,
-        host: &mut impl Host,
-        port: u8,
-        slave: i32,
-        mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
-        let Some(function) = Function::new(slave) else {
             return Ok(self.refuse(None, DropReason::Malformed));
         };
-        match mad.message() {
-            None if !mad.is_class_port_info() => {
-                Ok(self.refuse(Some(function), DropReason::Malformed))
-            }
-            // Neither carries an id of the function's.
-            None | Some(Message::SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
-            Some(message) => self.send_as(message, host, port, function, mad),
+        match mad {
+            // The compiler fits a copy of the rules to each message of a life.
+            _ if mad.is(Req) => self.send(Req, host, port, function, mad),
+            _ if mad.is(Rep) => self.send(Rep, host, port, function, mad),
+            _ if mad.is(Rtu) => self.send(Rtu, host, port, function, mad),
+            _ if mad.is(Dreq) => self.send(Dreq, host, port, function, mad),
+            _ if mad.is(Drep) => self.send(Drep, host, port, function, mad),
+            _ => rarely(move || match mad.message() {
+                None if !mad.is_class_port_info() => {
+                    Ok(self.refuse(Some(function), DropReason::Malformed))
+                }
+                // Neither carries an id of the function's.
+                None | Some(SidrRep) => Ok(self.pass(function, mad, mad.local_id())),
+                Some(message) => self.send(message, host, port, function, mad),
+            }),
         }
     }
 
     /// Follows a message that carries an id of the function's.
     #[inline(always)]
-    fn send_as(
+    fn send(
         &mut self,
         message: Message,
         host: &mut impl Host,
@@ -117,9 +80,8 @@ impl<M: Memory> IdMap<M> {
         mad: &mut Mad,
     ) -> Result<Verdict, Full> {
         let owner = self.accounts.of(function).owner;
-        let which = By::<BY_SL_CM_ID>(Entry::sl_key(owner, mad.local_id()));
         if Connection::can_open(message, mad) {
-            match self.entries.find(which) {
+            match self.by_sl_cm_id(owner, mad.local_id()) {
                 None => return self.open(host, port, owner, message, mad),
                 Some((handle, entry)) if entry.connection.can_be_replaced() => {
                     let pv_cm_id = entry.pv_cm_id;
@@ -129,19 +91,24 @@ impl<M: Memory> IdMap<M> {
                 Some(_) => {}
             }
         }
-        let ids = self.update_if(
+        let which = Which::By(BY_SL_CM_ID, Entry::sl_key(owner, mad.local_id()));
+        let step = Step {
+            message,
+            mad,
+            sender: End::Function,
+        };
+        let ids = self.follow(
             host,
             which,
-            Some(Step(message, mad, End::Function)),
+            step,
             #[inline(always)]
-            |entry, _| entry.connection.owns(message, mad),
-            #[inline(always)]
-            |connection, host| connection.sent(message, mad, moment(host)),
+            move |it, at| it.sent(message, step.mad, at),
         );
-        Ok(match ids {
-            Some((_, _, pv_cm_id)) => self.pass(function, mad, pv_cm_id),
-            None => self.unmapped(host, port, function, message, mad),
-        })
+        let Some((_, _, pv_cm_id)) = ids else {
+            return Ok(self.unmapped(host, port, function, message, mad));
+        };
+        mad.set_local_id(pv_cm_id);
+        Ok(Verdict::Pass(Some(function)))
     }
 
     #[inline(always)]
@@ -168,20 +135,18 @@ impl<M: Memory> IdMap<M> {
         if self.wire_ids.may_be_in_use() {
             self.skip_wire_ids_in_use(host.now());
         }
-        let (pv_cm_id, mut answered) = (self.wire_ids.candidate(), None);
+        let (at, pv_cm_id, mut answered) = (moment(host), self.wire_ids.candidate(), None);
         self.insert(
             host,
+            (owner, mad.local_id(), pv_cm_id),
             #[inline(always)]
-            |entry, host, requests| {
-                (entry.owner, entry.sl_cm_id, entry.pv_cm_id) = (owner, mad.local_id(), pv_cm_id);
+            |connection, requests| {
                 let (record, request) = request_behind(requests, owner, message, mad);
-                entry
-                    .connection
-                    .open(message, mad, port, request, moment(host));
+                connection.open(message, mad, port, request, at);
                 answered = record;
             },
         )?;
-        self.wire_ids.advance(host.now());
+        self.wire_ids.advance(at.now);
         if let Some(record) = answered {
             self.requests
                 .answer(&mut self.accounts, record, owner.function(), mad.local_id());
@@ -202,8 +167,8 @@ impl<M: Memory> IdMap<M> {
     ) {
         let (record, &request) = request_behind(&self.requests, owner, message, mad);
         let mut requester = None;
-        self.update(host, handle, |connection, host| {
-            let (at, mut news) = (moment(host), News::None);
+        self.update(host, handle, |connection, at| {
+            let mut news = News::None;
             if connection.is_replaced_by(message, mad, &request, at) {
                 // The wire id stays, as ib_cm's own does: to the peer this may be one long attempt.
                 connection.open(message, mad, port, &request, at);
@@ -287,11 +252,7 @@ impl<M: Memory> IdMap<M> {
         let mut stride: u32 = 1;
         loop {
             let id = self.wire_ids.candidate();
-            if self
-                .entries
-                .find(By::<BY_PV_CM_ID>(Entry::pv_key(id)))
-                .is_none()
-            {
+            if self.entries.find(BY_PV_CM_ID, Entry::pv_key(id)).is_none() {
                 return;
             }
             // Old ids come in runs as long as the map, too long to walk one by one.

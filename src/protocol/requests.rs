@@ -11,8 +11,8 @@ use super::{
     figures::Figure,
     function::{Function, Owner},
     mad::{Mad, Opaque, UNKNOWN},
-    rules::{Request, Wait},
-    store::{By, Full, Handle, HashKey, Key, Memory, Table, Tick, Value, FIRST, SECOND},
+    rules::{rarely, Request, Wait},
+    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Timed, Value, Which, FIRST, SECOND},
     time::Instant,
 };
 
@@ -96,14 +96,17 @@ fn sole_key(id: u32) -> Key {
     Key(1, id, 0, 0)
 }
 
-impl Value for Filed {
-    const BLANK: Self = Self {
-        record: Record::new(0, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER),
-        owner: Owner(0),
-        rank: 0,
-    };
+impl Default for Filed {
+    fn default() -> Self {
+        Self {
+            record: Record::new(0, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER),
+            owner: Owner(0),
+            rank: 0,
+        }
+    }
+}
 
-    #[inline(always)]
+impl Value for Filed {
     fn key(&self, by: bool) -> Option<Key> {
         let (record, id) = (&self.record, self.record.peer_cm_id);
         match (by, self.rank) {
@@ -115,7 +118,9 @@ impl Value for Filed {
             }
         }
     }
+}
 
+impl Timed for Filed {
     fn due(&self) -> Tick {
         self.record.wait.due
     }
@@ -145,21 +150,14 @@ impl<M: Memory> Requests<M> {
 
     #[inline(always)]
     fn sole(&self, id: u32) -> Option<(Handle, &Filed)> {
-        self.table.find(By::<BY_SENDER>(sole_key(id)))
+        self.table.find(BY_SENDER, sole_key(id))
     }
 
-    #[inline(always)]
     pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
         match self.sole(id) {
             Some((handle, filed)) if filed.record.request.guid == guid => Some((handle, filed)),
-            _ if self.ranked == 0 => None,
-            _ => self.ranked_sent_by(guid, id),
+            _ => self.table.find(BY_SENDER, key(guid, id, 0)),
         }
-    }
-
-    #[cold]
-    fn ranked_sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
-        self.table.find(By::<BY_SENDER>(key(guid, id, 0)))
     }
 
     pub(super) fn inherited(&self, id: u32) -> Option<(Handle, &Filed)> {
@@ -170,7 +168,7 @@ impl<M: Memory> Requests<M> {
     #[cold]
     fn free_rank(&self, owner: Owner, record: &Record) -> u8 {
         let key = |rank| transaction_key(owner, record.transaction, record.peer_cm_id, rank);
-        let is_free = |&rank: &u8| self.table.find(By::<BY_TRANSACTION>(key(rank))).is_none();
+        let is_free = |&rank: &u8| self.table.find(BY_TRANSACTION, key(rank)).is_none();
         (0..TWINS).find(is_free).unwrap_or(TWINS)
     }
 
@@ -180,46 +178,22 @@ impl<M: Memory> Requests<M> {
         &mut self,
         accounts: &mut Accounts<M>,
         function: Option<Function>,
-        peer_cm_id: u32,
-        fill: impl FnOnce(&mut Record),
-    ) -> Result<(), Full> {
-        let mut record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER);
-        match self.ranked == 0 && self.sole(peer_cm_id).is_none() {
-            true => self.insert(
-                accounts,
-                function,
-                #[inline(always)]
-                move |it| {
-                    *it = record;
-                    fill(it)
-                },
-                SOLE,
-            ),
-            false => {
-                fill(&mut record);
-                self.record_among_others(accounts, function, record)
-            }
-        }
-    }
-
-    #[cold]
-    fn record_among_others(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        function: Option<Function>,
         new: Record,
     ) -> Result<(), Full> {
-        let owner = accounts.of(function).owner;
-        if let Some((handle, _)) = self.sent_by(new.request.guid, new.peer_cm_id) {
-            if self.renew(accounts, handle, owner, &new) {
-                return Ok(());
-            }
-            self.remove(accounts, handle);
+        if self.ranked == 0 && self.sole(new.peer_cm_id).is_none() {
+            return self.insert(accounts, function, new, SOLE);
         }
-        let rank = self
-            .sole(new.peer_cm_id)
-            .map_or(SOLE, |_| self.free_rank(owner, &new));
-        self.insert(accounts, function, |it| *it = new, rank)
+        rarely(move || {
+            let (owner, id) = (accounts.of(function).owner, new.peer_cm_id);
+            if let Some((handle, _)) = self.sent_by(new.request.guid, id) {
+                if self.renew(accounts, handle, owner, &new) {
+                    return Ok(());
+                }
+                self.remove(accounts, handle);
+            }
+            let rank = self.sole(id).map_or(SOLE, |_| self.free_rank(owner, &new));
+            self.insert(accounts, function, new, rank)
+        })
     }
 
     #[inline(always)]
@@ -227,20 +201,20 @@ impl<M: Memory> Requests<M> {
         &mut self,
         accounts: &mut Accounts<M>,
         function: Option<Function>,
-        fill: impl FnOnce(&mut Record),
+        record: Record,
         rank: u8,
     ) -> Result<(), Full> {
         let account = accounts.of_mut(function);
         if self.has_room_for(account) {
-            let owner = account.owner;
-            self.table.insert(
-                #[inline(always)]
-                |filed| {
-                    (filed.owner, filed.rank) = (owner, rank);
-                    fill(&mut filed.record);
-                    queue(function)
-                },
-            )?;
+            let filed = Filed {
+                record,
+                owner: account.owner,
+                rank,
+            };
+            self.table.insert(filed.keys(), |slot| {
+                *slot = filed;
+                queue(function)
+            })?;
             account.requests = account.requests.wrapping_add(1);
             self.ranked = self.ranked.wrapping_add((rank != SOLE).into());
         }
@@ -297,12 +271,8 @@ impl<M: Memory> Requests<M> {
         for rank in 0..TWINS {
             // On RoCE the map may not have been told whose it is.
             for owner in [owner, Owner::UNKNOWN] {
-                match self.table.find(By::<BY_TRANSACTION>(transaction_key(
-                    owner,
-                    transaction,
-                    id,
-                    rank,
-                ))) {
+                let key = transaction_key(owner, transaction, id, rank);
+                match self.table.find(BY_TRANSACTION, key) {
                     Some((handle, it)) if it.record.is_open_to(answer) => {
                         return Some((handle, it))
                     }
@@ -339,11 +309,8 @@ impl<M: Memory> Requests<M> {
         handle: Handle,
         function: Function,
     ) -> bool {
-        let Some(filed) = self
-            .table
-            .get(handle)
-            .filter(|it| it.owner == Owner::UNKNOWN)
-        else {
+        let found = self.table.get(handle);
+        let Some(filed) = found.filter(|it| it.owner == Owner::UNKNOWN) else {
             return true;
         };
         let account = accounts.of_mut(function);
@@ -360,7 +327,9 @@ impl<M: Memory> Requests<M> {
         unknown.requests = unknown.requests.wrapping_sub(1);
         self.table
             .rekey(handle, |it| (it.owner, it.rank) = (owner, rank));
-        self.table.update(handle, |_| Some(queue(Some(function))));
+        _ = self.table.update(Which::At(handle), |it| {
+            Some(((), it.due(), Some(queue(Some(function)))))
+        });
         true
     }
 
@@ -373,36 +342,31 @@ impl<M: Memory> Requests<M> {
         answer: (Owner, u32),
         keep_until: Option<Tick>,
     ) {
-        let is_answered =
-            |it: &Filed| !it.record.request.is_new && (it.owner, it.record.sl_cm_id) == answer;
-        let Some((handle, _)) = self.sent_by(guid, id).filter(|(_, it)| is_answered(it)) else {
-            return;
+        let is_answered = move |Filed { record, owner, .. }: &Filed| {
+            let request = &record.request;
+            request.guid == guid && !request.is_new && (*owner, record.sl_cm_id) == answer
         };
-        match keep_until {
-            Some(due) => self.keep(handle, due),
-            None if self.remove_if(
-                accounts,
-                handle,
-                #[inline(always)]
-                |it| it.rank == SOLE,
-            ) => {}
-            None => self.remove(accounts, handle),
+        let sole = Which::By(BY_SENDER, sole_key(id));
+        if keep_until.is_none() && self.remove_if(accounts, sole, is_answered) {
+            return;
         }
-    }
-
-    #[cold]
-    fn keep(&mut self, handle: Handle, due: Tick) {
-        self.table.update(handle, |Filed { record, .. }| {
-            (record.wait, record.request.abandoned) = (Wait::until(due), true);
-            None
+        rarely(move || {
+            let found = self.sent_by(guid, id).filter(|(_, it)| is_answered(it));
+            match (found, keep_until) {
+                (Some((handle, _)), Some(due)) => self.set_wait(handle, Wait::until(due), true),
+                (Some((handle, _)), None) => self.remove(accounts, handle),
+                (None, _) => {}
+            }
         });
     }
 
     #[cold]
-    pub(super) fn set_wait(&mut self, handle: Handle, wait: Wait) {
-        self.table.update(handle, |filed| {
-            filed.record.wait = wait;
-            None
+    pub(super) fn set_wait(&mut self, handle: Handle, wait: Wait, is_abandoned: bool) {
+        _ = self.table.update(Which::At(handle), |filed| {
+            let record = &mut filed.record;
+            record.wait = wait;
+            record.request.abandoned |= is_abandoned;
+            Some(((), wait.due, None))
         });
     }
 
@@ -426,29 +390,22 @@ impl<M: Memory> Requests<M> {
 
     #[inline(never)]
     pub(super) fn remove(&mut self, accounts: &mut Accounts<M>, handle: Handle) {
-        self.remove_if(accounts, handle, |_| true);
+        self.remove_if(accounts, Which::At(handle), |_| true);
     }
 
-    /// The compiler fits each copy to the records that pass its test.
     #[inline(always)]
     fn remove_if(
         &mut self,
         accounts: &mut Accounts<M>,
-        handle: Handle,
+        which: Which,
         test: impl FnOnce(&Filed) -> bool,
     ) -> bool {
-        self.table.remove_if(
-            handle,
-            #[inline(always)]
-            |filed| {
-                if !test(filed) {
-                    return false;
-                }
-                self.ranked = self.ranked.wrapping_sub((filed.rank != SOLE).into());
-                let account = accounts.of_mut(filed.owner.known_function());
-                account.requests = account.requests.wrapping_sub(1);
-                true
-            },
-        )
+        let removed = (self.table).remove(which, |it| test(it).then_some((it.owner, it.rank)));
+        if let Some((owner, rank)) = removed {
+            self.ranked = self.ranked.wrapping_sub((rank != SOLE).into());
+            let account = accounts.of_mut(owner.known_function());
+            account.requests = account.requests.wrapping_sub(1);
+        }
+        removed.is_some()
     }
 }

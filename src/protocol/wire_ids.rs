@@ -29,6 +29,8 @@ struct Recent {
 
 pub(super) struct WireIds {
     next: u32,
+    /// Whether the region of `next` is used.
+    may_be_in_use: bool,
     recent: [Recent; REGIONS],
 }
 
@@ -36,6 +38,7 @@ impl WireIds {
     pub(super) fn starting_near(random: u32) -> Self {
         Self {
             next: (random & LAST_ID).max(1),
+            may_be_in_use: false,
             recent: [Recent {
                 highest: 0,
                 until: Tick::PASSED,
@@ -51,14 +54,13 @@ impl WireIds {
 
     /// Whether the candidate has to be looked up.
     pub(super) fn may_be_in_use(&self) -> bool {
-        self.recent
-            .get(region(self.next))
-            .is_none_or(|it| it.is_used)
+        self.may_be_in_use
     }
 
     pub(super) fn note_in_use(&mut self, id: u32) {
         if let Some(recent) = self.recent.get_mut(region(id)) {
             recent.is_used = true;
+            self.may_be_in_use |= region(id) == region(self.next);
         }
     }
 
@@ -95,6 +97,7 @@ impl WireIds {
         };
         let next = ahead.find_map(first_clear);
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
+        self.may_be_in_use = (self.recent.get(region(self.next))).is_none_or(|it| it.is_used);
     }
 
     #[inline(always)]

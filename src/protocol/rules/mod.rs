@@ -23,5 +23,6 @@ pub use timing::LONGEST_HOLD_SECS;
 pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request};
 pub(super) use news::{Ending, News};
 pub(super) use timing::{Moment, Timing, LONGEST_HOLD};
-pub(super) use usual::Step;
+pub(super) use transitions::Step;
+pub(super) use usual::{rarely, Case};
 pub(super) use wait::Wait;

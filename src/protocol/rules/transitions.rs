@@ -17,6 +17,14 @@ use super::{
     wait::Wait,
 };
 
+/// A message on its way, and the end that sent it.
+#[derive(Clone, Copy)]
+pub(crate) struct Step<'a> {
+    pub(crate) message: Message,
+    pub(crate) mad: &'a Mad,
+    pub(crate) sender: End,
+}
+
 impl Connection {
     /// Whether a message from the function can be the first that a cm_id sends.
     pub(crate) fn can_open(message: Message, mad: &Mad) -> bool {
@@ -107,8 +115,13 @@ impl Connection {
 
     /// Whether a message with this connection's id is its own. ib_cm also refuses REQs for no cm_id
     /// at all, with a local id that the requester chose.
-    pub(crate) fn owns(&self, message: Message, mad: &Mad) -> bool {
+    #[inline(always)]
+    pub(crate) fn owns(&self, step: Step<'_>) -> bool {
+        let (message, mad) = (step.message, step.mad);
         match self.phase {
+            _ if step.sender == End::Peer => {
+                self.is_inherited || (message == Message::SidrRep) == (self.state() == State::Sidr)
+            }
             _ if message != Message::Rej || !mad.rej_refuses_req() => true,
             Phase::MraSent { .. } => self.has_peer(mad.remote_id()),
             _ => self.is_inherited && self.wait.due != Tick::NEVER,

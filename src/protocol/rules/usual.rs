@@ -3,49 +3,46 @@
 //! Which cases of the rules the compiler makes quick. No result depends on anything here.
 
 use super::{
-    super::mad::{Mad, Message},
+    super::mad::Message,
     connection::{Connection, Phase},
     opening::End,
+    transitions::Step,
 };
 
-/// A message, and the end that sent it.
-#[derive(Clone, Copy)]
-pub(crate) struct Step<'a>(pub(crate) Message, pub(crate) &'a Mad, pub(crate) End);
-
-impl Step<'_> {
-    /// Whether it comes next in a life that goes by the book.
-    #[inline(always)]
-    pub(crate) fn is_usual_for(self, connection: &Connection) -> bool {
-        use {End::*, Message::*, Phase::*};
-        let Self(message, mad, sender) = self;
-        let is_next = match (message, sender, connection.phase) {
-            (Rep, Peer, ReqSent { .. }) => return !connection.is_inherited,
-            (Rtu, Function, RepRcvd(_)) | (Rtu, Peer, RepSent(_)) => true,
-            (Dreq, Function, Established { .. }) | (Drep, _, Disconnecting { .. }) => true,
-            (Dreq, Peer, Established { .. }) => connection.qpn == mad.dreq_qpn(),
-            _ => false,
-        };
-        let peer = match sender {
-            Function => mad.remote_id(),
-            Peer => mad.local_id(),
-        };
-        is_next && !connection.is_inherited && connection.peer_cm_id == peer
-    }
-
-    /// The same for a life that began under the C code.
-    #[inline(always)]
-    pub(crate) fn is_usual_for_inherited(self, connection: &Connection) -> bool {
-        let is_next = match self.0 {
-            Message::Drep => matches!(connection.phase, Phase::Disconnecting { .. }),
-            _ => matches!(connection.phase, Phase::Inherited),
-        };
-        is_next && connection.is_inherited
-    }
+/// Keeps `action` out of the way of the usual MADs.
+#[cold]
+#[inline(never)]
+pub(crate) fn rarely<R>(action: impl FnOnce() -> R) -> R {
+    action()
 }
 
-impl Connection {
-    /// Whether it is at the end of a life that went by the book.
-    pub(crate) fn ends_as_usual(&self) -> bool {
-        matches!(self.phase, Phase::Disconnected)
+/// A kind of life that a message may come next in.
+#[derive(Clone, Copy)]
+pub(crate) enum Case {
+    ByTheBook,
+    Inherited,
+    Any,
+}
+
+impl Case {
+    #[inline(always)]
+    pub(crate) fn fits(self, step: Step<'_>, it: &Connection) -> bool {
+        use {End::*, Message::*, Phase::*};
+        let is_next = match (self, step.message, step.sender, it.phase) {
+            (Self::Any, ..) => return true,
+            (Self::Inherited, Drep, _, Disconnecting { .. }) => return it.is_inherited,
+            (Self::Inherited, Req | Rep | Rtu | Dreq, _, Inherited) => return it.is_inherited,
+            (Self::Inherited, ..) => false,
+            (_, Rep, Peer, ReqSent { .. }) => return !it.is_inherited,
+            (_, Rtu, Function, RepRcvd(_)) | (_, Rtu, Peer, RepSent(_)) => true,
+            (_, Dreq, Function, Established { .. }) | (_, Drep, _, Disconnecting { .. }) => true,
+            (_, Dreq, Peer, Established { .. }) => it.qpn == step.mad.dreq_qpn(),
+            _ => false,
+        };
+        let peer = match step.sender {
+            Function => step.mad.remote_id(),
+            Peer => step.mad.local_id(),
+        };
+        is_next && !it.is_inherited && it.peer_cm_id == peer
     }
 }

@@ -19,7 +19,7 @@ use super::{
     accounts::ACCOUNTS,
     figures::Figure,
     function::Function,
-    host::{moment, Host},
+    host::Host,
     id_map::IdMap,
     lock::{retry, Lock, NoMemory},
     mad::UNKNOWN,
@@ -132,8 +132,8 @@ impl<M: Memory> IdMap<M> {
                 clamp(&mut connection.wait, host);
                 let found = self.by_sl_cm_id(owner, sl_cm_id);
                 if let Some((handle, _)) = found.filter(|(_, entry)| entry.pv_cm_id == pv_cm_id) {
-                    self.update(host, handle, |inherited, host| {
-                        inherited.resume(connection, interim, moment(host));
+                    self.update(host, handle, |inherited, at| {
+                        inherited.resume(connection, interim, at);
                         News::None
                     });
                 }
@@ -152,12 +152,8 @@ impl<M: Memory> IdMap<M> {
                     .sent_by(record.request.guid, record.peer_cm_id)
                     .is_none()
                 {
-                    self.requests.record(
-                        &mut self.accounts,
-                        saved.function,
-                        record.peer_cm_id,
-                        |it| *it = record,
-                    )?;
+                    self.requests
+                        .record(&mut self.accounts, saved.function, record)?;
                 }
             }
             Item::Counter {

@@ -2,7 +2,7 @@
 
 //! How a table gets memory without allocating under its owner's lock.
 
-use core::ops::DerefMut;
+use core::{mem::replace, ops::DerefMut};
 
 /// An array, with a head that describes it.
 pub struct Block<T, const N: usize, H = ()> {
@@ -20,46 +20,60 @@ pub trait Memory {
     /// An owned value.
     type Box<T>: DerefMut<Target = T>;
 
-    /// An owned slice. The default is empty, and holds no memory.
-    type Slice<T>: DerefMut<Target = [T]> + Default;
+    /// An owned vector.
+    type Directory<T>: Directory<T>;
 
     /// Allocates a block whose item `i` is `item(i)`, and builds it in place.
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,
     ) -> Option<Owned<Self, T, N, H>>;
-
-    /// Allocates a slice of `len` default values.
-    fn slice<T: Default>(len: usize) -> Option<Self::Slice<T>>;
 }
 
-/// A table has no room for another value until its [`Shortage`] is met.
-#[derive(Debug)]
-pub(crate) struct Full;
+/// A vector that never grows by itself. The default has no room, and holds no memory.
+pub trait Directory<T>: DerefMut<Target = [T]> + Default {
+    /// Allocates an empty one with room for so many items.
+    fn with_room(room: usize) -> Option<Self>;
 
-/// What a table lacks for one more value.
+    /// The items that it has room for.
+    fn room(&self) -> usize;
+
+    /// Adds an item, which must fit.
+    fn push(&mut self, item: T);
+
+    /// Removes the last item.
+    fn pop(&mut self) -> Option<T>;
+
+    /// Adds all of another's items, which must fit, with one copy of their bytes.
+    fn append(&mut self, other: Self);
+}
+
+/// A table has no room for another value until it has been given memory.
+#[derive(Debug)]
+pub struct Full;
+
+/// What a table lacks for one more value. Each has the room of a new directory, or else 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shortage {
     /// A chunk of slots.
-    Chunk,
-    /// A directory for this many chunks.
-    Chunks(usize),
+    Chunk(usize),
     /// A page of buckets.
-    Page,
-    /// A directory for this many pages.
-    Pages(usize),
+    Page(usize),
 }
 
-/// The length of the directory that follows a full one.
-pub(super) fn doubled(len: usize) -> usize {
-    len.saturating_mul(2).max(16)
-}
-
-/// Moves a directory into a new one, unless it has outgrown that meanwhile.
-pub(super) fn enlarge<T, S: DerefMut<Target = [T]>>(directory: &mut S, mut larger: S) {
-    if larger.len() > directory.len() {
-        for (old, new) in directory.iter_mut().zip(larger.iter_mut()) {
-            core::mem::swap(old, new);
-        }
-        *directory = larger;
+/// The room of the directory that has to replace this one if it is full, and else 0. The step is
+/// small because the kernel clears what it allocates, while a handler waits.
+pub(super) fn next_room<T>(directory: &impl Directory<T>) -> usize {
+    match directory.room() {
+        room if room > directory.len() => 0,
+        room => room.saturating_add(room / 8).saturating_add(16),
     }
+}
+
+/// Moves a directory into a new one, if that is larger. Returns whether another item fits.
+pub(super) fn enlarge<T, D: Directory<T>>(directory: &mut D, new: D) -> bool {
+    if new.room() > directory.room() {
+        let old = replace(directory, new);
+        directory.append(old);
+    }
+    directory.len() < directory.room()
 }

@@ -3,7 +3,7 @@
 //! A table of values, each with two keys, a place in a queue and a time when it is due.
 //!
 //! It knows nothing of what it holds. No call does work in proportion to the table's size, but for
-//! moving a directory that has doubled, and memory goes back as the table empties.
+//! copying a directory that is full, and memory goes back as the table empties.
 
 mod index;
 mod memory;
@@ -13,8 +13,7 @@ mod table;
 mod wheel;
 
 pub(super) use index::{HashKey, Key, FIRST, SECOND};
-pub(super) use memory::Full;
-pub use memory::{Block, Memory, Owned};
-pub(super) use slab::{Handle, SLOTS};
-pub(super) use table::{By, Table, Value, Which};
+pub use memory::{Block, Directory, Full, Memory, Owned};
+pub(super) use slab::{Handle, Timed, SLOTS};
+pub(super) use table::{Table, Value, Which};
 pub(super) use wheel::Tick;

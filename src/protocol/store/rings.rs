@@ -4,107 +4,107 @@
 //!
 //! A list's head is a node too, so a node can leave its list without knowing which that is.
 
-use core::mem::replace;
+use core::cell::Cell;
 
-/// Nodes from here up are heads.
+/// Nodes from here up are heads, with their list's number in the low half.
 const FIRST_HEAD: u32 = 1 << 31;
 
 /// The node that heads list `number`.
-pub(super) const fn head(number: usize) -> u32 {
+const fn head(number: usize) -> u32 {
     FIRST_HEAD | number as u32
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(super) struct Links {
-    previous: u32,
-    next: u32,
+    previous: Cell<u32>,
+    next: Cell<u32>,
 }
 
 impl Links {
-    /// Those of an empty list's head, or of a node that is in no list.
-    pub(super) const fn alone(node: u32) -> Self {
-        Self {
-            previous: node,
-            next: node,
-        }
+    /// Those of a node that is in no list.
+    pub(super) fn alone(node: u32) -> Self {
+        let (previous, next) = (Cell::new(node), Cell::new(node));
+        Self { previous, next }
     }
 
-    /// Begins to put `node`, whose links these are, after the last node of a list, and returns the node
-    /// before it. [`Rings::set_next`] must tell that one, and [`Rings::close_gap`] any former
-    /// neighbours. The steps are apart so that a caller with the node in hand need not find it again.
+    /// Those of the head of an empty list.
+    pub(super) fn empty(list: usize) -> Self {
+        Self::alone(head(list))
+    }
+
+    /// Begins to put `node`, whose links these are, at the end of a list, and returns the node before
+    /// it. [`Rings::set_next`] must tell that one. The steps are apart so that a caller with the node in
+    /// hand need not find it again.
     #[inline(always)]
-    pub(super) fn enter(&mut self, node: u32, heads: &mut [Self], list: usize) -> u32 {
-        let last = heads
-            .get_mut(list)
-            .map(|it| replace(&mut it.previous, node));
-        let (previous, next) = (last.unwrap_or(node), head(list));
-        *self = Self { previous, next };
-        previous
+    pub(super) fn enter(&self, heads: &[Self], list: usize, node: u32) -> u32 {
+        let last = heads.get(list).map_or(node, |it| it.previous.replace(node));
+        self.previous.set(last);
+        self.next.set(head(list));
+        last
     }
 }
 
-/// Nodes other than heads, each of which is in one of a set of lists at most.
-pub(super) trait Nodes {
-    fn links(&mut self, node: u32) -> Option<&mut Links>;
-}
+/// The way to the links of a node that is not a head.
+pub(super) trait Nodes<'a>: Fn(u32) -> Option<&'a Links> {}
 
-/// A set of lists: their nodes and their heads.
-pub(super) struct Rings<'a, N>(pub(super) N, pub(super) &'a mut [Links]);
+impl<'a, F: Fn(u32) -> Option<&'a Links>> Nodes<'a> for F {}
 
-impl<N: Nodes> Rings<'_, N> {
+/// A set of lists: their heads, and their other nodes.
+pub(super) struct Rings<'a, N: Nodes<'a>>(pub(super) &'a [Links], pub(super) N);
+
+impl<'a, N: Nodes<'a>> Rings<'a, N> {
     #[inline(always)]
-    fn edit(&mut self, node: u32, change: impl FnOnce(&mut Links)) {
-        if let Some(links) = self.0.links(node) {
+    fn edit(&self, node: u32, change: impl FnOnce(&Links)) {
+        if let Some(links) = self.1(node) {
             change(links);
-        } else if let Some(links) = self.1.get_mut((node ^ FIRST_HEAD) as usize) {
+        } else if let Some(links) = self.0.get(usize::from(node as u16)) {
             change(links);
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_next(&self, node: u32, next: u32) {
+        self.edit(node, |it| it.next.set(next));
+    }
+
+    #[inline(always)]
+    fn join(&self, previous: u32, next: u32) {
+        self.set_next(previous, next);
+        self.edit(next, |it| it.previous.set(previous));
     }
 
     pub(super) fn first(&self, list: usize) -> Option<u32> {
-        Some(self.1.get(list)?.next).filter(|&node| node < FIRST_HEAD)
+        Some(self.0.get(list)?.next.get()).filter(|&node| node < FIRST_HEAD)
     }
 
-    pub(super) fn unlink(&mut self, node: u32) {
-        if let Some(old) = self.0.links(node).map(|it| replace(it, Links::alone(node))) {
-            self.close_gap(old);
+    /// Joins the neighbours of a node that is about to be dropped, or pushed again.
+    #[inline(always)]
+    pub(super) fn bypass(&self, links: &Links) {
+        self.join(links.previous.get(), links.next.get());
+    }
+
+    /// Leaves a node in no list.
+    pub(super) fn unlink(&self, node: u32) {
+        if let Some(links) = self.1(node) {
+            self.join(links.previous.replace(node), links.next.replace(node));
         }
     }
 
-    /// Moves `node` to the end of `list`, from whichever list it is in.
-    pub(super) fn push(&mut self, list: usize, node: u32) {
-        self.unlink(node);
-        if let Some(last) = self.0.links(node).map(|it| it.enter(node, self.1, list)) {
-            self.set_next(last, node);
+    /// Moves a node to the end of `list`, from whichever list it is in.
+    pub(super) fn move_to(&self, list: usize, node: u32) {
+        if let Some(links) = self.1(node) {
+            self.bypass(links);
+            self.set_next(links.enter(self.0, list, node), node);
         }
-    }
-
-    /// Joins the former neighbours of a node that had the links `old`.
-    #[inline(always)]
-    pub(super) fn close_gap(&mut self, old: Links) {
-        self.join(old.previous, old.next);
-    }
-
-    #[inline(always)]
-    pub(super) fn set_next(&mut self, node: u32, next: u32) {
-        self.edit(node, |links| links.next = next);
     }
 
     /// Moves all of list `from` to the end of list `to`.
-    pub(super) fn append(&mut self, from: usize, to: usize) {
-        let Some(links) = self.1.get_mut(from).filter(|it| it.next != head(from)) else {
-            return;
-        };
-        let moved = replace(links, Links::alone(head(from)));
-        if let Some(&Links { previous, .. }) = self.1.get(to) {
-            self.join(previous, moved.next);
-            self.join(moved.previous, head(to));
+    pub(super) fn append(&self, from: usize, to: usize) {
+        let heads = (self.0.get(from), self.0.get(to));
+        if let (Some(first), (Some(source), Some(target))) = (self.first(from), heads) {
+            self.join(target.previous.get(), first);
+            self.join(source.previous.get(), head(to));
+            self.join(head(from), head(from));
         }
-    }
-
-    #[inline(always)]
-    fn join(&mut self, previous: u32, next: u32) {
-        self.set_next(previous, next);
-        self.edit(next, |links| links.previous = previous);
     }
 }

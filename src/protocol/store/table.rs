@@ -2,68 +2,53 @@
 
 //! The table, which keeps a slab, two indexes and its queues in step.
 
-use core::mem::replace;
-
 use super::{
-    index::{pick, Chains, HashKey, Index, Key, Page, END, FIRST, SECOND},
-    memory::{Block, Full, Memory, Owned, Shortage},
-    rings::{head, Links, Nodes, Rings},
-    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
+    index::{Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
+    memory::{Block, Directory, Full, Memory, Owned, Shortage},
+    rings::{Links, Nodes, Rings},
+    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, Timed, SLOTS},
     wheel::Tick,
 };
 
 /// The queue that [`Table::condemn`] adds to. The owner's queues follow it.
 const CONDEMNED: usize = 0;
 
-/// What a table needs to know of its values.
-pub(crate) trait Value {
-    /// What fills a slot that has never been used.
-    const BLANK: Self;
-
+/// What a table needs to know of its values. The default fills a slot that has never been used.
+pub(crate) trait Value: Timed + Default {
     /// Its [`FIRST`] or its [`SECOND`] key, if it has one. Few values may share a key.
     fn key(&self, by: bool) -> Option<Key>;
 
     /// Both of them.
-    fn keys(&self) -> [Option<Key>; 2] {
+    fn keys(&self) -> Keys {
         [self.key(FIRST), self.key(SECOND)]
     }
-
-    /// When [`Table::take_due`] should return it.
-    fn due(&self) -> Tick;
 }
 
-/// A way to name a value: by its [`Handle`], or [`By`] a key.
-pub(crate) trait Which: Copy {
-    /// The first value to look at.
-    fn first(self, index: &Index<impl Memory>) -> Option<Handle>;
-
-    /// The next one, unless this is it.
-    fn instead_of(self, value: &impl Value, next: Chains) -> Option<Handle>;
-}
-
-impl Which for Handle {
-    fn first(self, _: &Index<impl Memory>) -> Option<Handle> {
-        Some(self)
-    }
-
-    fn instead_of(self, _: &impl Value, _: Chains) -> Option<Handle> {
-        None
-    }
-}
-
-/// A value whose [`FIRST`] or [`SECOND`] key is this one.
+/// A way to name a value.
 #[derive(Clone, Copy)]
-pub(crate) struct By<const INDEX: bool>(pub(crate) Key);
+pub(crate) enum Which {
+    At(Handle),
+    /// By its [`FIRST`] or its [`SECOND`] key.
+    By(bool, Key),
+}
 
-impl<const INDEX: bool> Which for By<INDEX> {
+impl Which {
+    /// The first slot to look at.
     #[inline(always)]
     fn first(self, index: &Index<impl Memory>) -> Option<Handle> {
-        Some(*pick(&mut { *index.chains(self.0)? }, INDEX))
+        match self {
+            Self::At(handle) => Some(handle),
+            Self::By(by, key) => Some(index.bucket(by, Some(key))?.get()),
+        }
     }
 
+    /// The next one, unless this is it.
     #[inline(always)]
-    fn instead_of(self, value: &impl Value, mut next: Chains) -> Option<Handle> {
-        (value.key(INDEX) != Some(self.0)).then_some(*pick(&mut next, INDEX))
+    fn instead_of(self, slot: &Slot<impl Value>) -> Option<Handle> {
+        match self {
+            Self::By(by, key) if slot.value.key(by) != Some(key) => Some(slot.next.of(by).get()),
+            _ => None,
+        }
     }
 }
 
@@ -74,10 +59,9 @@ struct Slot<T> {
     value: T,
 }
 
-impl<T, M: Memory> Nodes for Chunks<'_, Slot<T>, M> {
-    #[inline(always)]
-    fn links(&mut self, node: u32) -> Option<&mut Links> {
-        Some(&mut self.slot(Handle(node))?.queue)
+impl<T: Timed> Timed for Slot<T> {
+    fn due(&self) -> Tick {
+        self.value.due()
     }
 }
 
@@ -85,10 +69,8 @@ impl<T, M: Memory> Nodes for Chunks<'_, Slot<T>, M> {
 pub(crate) struct Supply<T, M: Memory>(Part<T, M>);
 
 enum Part<T, M: Memory> {
-    Chunk(Chunk<Slot<T>, M>),
-    Chunks(M::Slice<Option<Chunk<Slot<T>, M>>>),
-    Page(Page<M>),
-    Pages(M::Slice<Option<Page<M>>>),
+    Chunk(Chunk<Slot<T>, M>, Chunks<Slot<T>, M>),
+    Page(Page<M>, M::Directory<Page<M>>),
 }
 
 /// See the [module](super). Its owner's queues are numbered from 1 to `QUEUES - 1`.
@@ -102,17 +84,13 @@ pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
 impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// An empty table, or `None` for lack of memory.
     pub(crate) fn new(hash_key: HashKey) -> Option<Self> {
-        const {
-            assert!(
-                size_of::<Block<Slot<T>, SLOTS, Head>>() <= 4096,
-                "a chunk must fit in a page"
-            )
-        };
+        // A chunk must fit in a page.
+        const { assert!(size_of::<Block<Slot<T>, SLOTS, Head>>() <= 4096) };
         Some(Self {
             slab: Slab::new()?,
             index: Index::new(hash_key),
             len: 0,
-            queues: M::block(|list| Links::alone(head(list)))?,
+            queues: M::block(Links::empty)?,
         })
     }
 
@@ -122,23 +100,30 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     #[inline(always)]
     pub(crate) fn get(&self, handle: Handle) -> Option<&T> {
-        Some(&self.slab.get(handle)?.value)
+        Some(&self.slab.get(handle)?.0.value)
     }
 
     /// A value, for a change to anything but its keys and when it is due.
     #[inline(always)]
     pub(crate) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        Some(&mut self.slab.get_mut(handle)?.value)
+        Some(&mut self.slab.get_mut(handle)?.0.value)
+    }
+
+    /// A value whose [`FIRST`] or [`SECOND`] key is this one.
+    #[inline(always)]
+    pub(crate) fn find(&self, by: bool, key: Key) -> Option<(Handle, &T)> {
+        let (handle, slot, _) = self.locate(Which::By(by, key))?;
+        Some((handle, &slot.value))
     }
 
     #[inline(always)]
-    pub(crate) fn find(&self, which: impl Which) -> Option<(Handle, &T)> {
+    fn locate(&self, which: Which) -> Option<(Handle, &Slot<T>, &Head)> {
         let mut handle = which.first(&self.index)?;
         loop {
-            let slot = self.slab.get(handle)?;
-            match which.instead_of(&slot.value, slot.next) {
+            let (slot, head) = self.slab.get(handle)?;
+            match which.instead_of(slot) {
                 Some(next) => handle = next,
-                None => return Some((handle, &slot.value)),
+                None => return Some((handle, slot, head)),
             }
         }
     }
@@ -146,247 +131,230 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// One short page of the values, or `None` past the last. Values never move, so a reader may
     /// let others change the table between pages, and still sees once each value that stays.
     pub(crate) fn page(&self, number: usize) -> Option<impl Iterator<Item = &T>> {
-        Some(
-            self.slab
-                .taken(number)?
-                .filter_map(|handle| self.get(handle)),
-        )
+        let handles = self.slab.taken(number)?;
+        Some(handles.filter_map(|handle| self.get(handle)))
     }
 
-    /// Has `fill` overwrite a vacant slot's value and name a queue, and adds it at the end of that.
-    /// On an error nothing has changed, and `fill` has not run.
+    /// Adds a value with these keys. `fill` builds it in its slot, and names the queue that it goes
+    /// to the end of. On an error nothing has changed, and `fill` has not run.
     #[inline(always)]
-    pub(crate) fn insert(&mut self, fill: impl FnOnce(&mut T) -> usize) -> Result<Handle, Full> {
-        if self.index.is_full(self.len) {
+    pub(crate) fn insert(
+        &mut self,
+        keys: Keys,
+        fill: impl FnOnce(&mut T) -> usize,
+    ) -> Result<Handle, Full> {
+        if self.len >= self.index.buckets {
             return Err(Full);
         }
         let (handle, slot, head) = self.slab.take().ok_or(Full)?;
+        self.index.chain(keys, handle, &slot.next);
+        let (queue, due) = (fill(&mut slot.value), slot.value.due());
+        let last = slot.queue.enter(&self.queues.items, queue, handle.0);
+        let (is_sooner, is_full) = (head.set_due(handle, due), head.is_full());
+        self.rings().set_next(last, handle.0);
         self.len = self.len.wrapping_add(1);
-        let queue = fill(&mut slot.value);
-        let (keys, due) = (slot.value.keys(), slot.value.due());
-        let is_sooner = head.set_due(handle, due);
-        let last = slot.queue.enter(handle.0, &mut self.queues.items, queue);
-        self.index.chain(handle, keys, &mut slot.next);
-        if head.is_full() {
-            self.slab.file(handle);
+        if is_full {
+            self.slab.file(handle.chunk());
         }
         if is_sooner {
-            self.slab.schedule(handle, due);
+            self.slab.schedule(handle.chunk(), due);
         }
-        self.rings().set_next(last, handle.0);
         Ok(handle)
     }
 
-    /// Lets `change` alter anything but a value's keys. It may name a queue to move it to the end of.
-    pub(crate) fn update(&mut self, handle: Handle, change: impl FnOnce(&mut T) -> Option<usize>) {
-        self.try_update(handle, |value| Some(((), change(value))));
-    }
-
-    /// The same for a `change` with a result, which may leave the value alone and return `None`.
+    /// Lets `change` alter anything but a value's keys, or leave it alone and return `None`. With its
+    /// result it returns when the value is due, and any queue that this must move to the end of.
+    /// An error holds the value that was left alone, if there is one.
     #[inline(always)]
-    pub(crate) fn try_update<R>(
+    pub(crate) fn update<R>(
         &mut self,
-        which: impl Which,
-        change: impl FnOnce(&mut T) -> Option<(R, Option<usize>)>,
-    ) -> Option<R> {
-        let mut handle = which.first(&self.index)?;
+        which: Which,
+        change: impl FnOnce(&mut T) -> Option<(R, Tick, Option<usize>)>,
+    ) -> Result<R, Option<Handle>> {
+        let mut handle = which.first(&self.index).ok_or(None)?;
         let (slot, head) = loop {
-            let (slot, head) = self.slab.with_head(handle)?;
-            match which.instead_of(&slot.value, slot.next) {
+            let (slot, head) = self.slab.get_mut(handle).ok_or(None)?;
+            match which.instead_of(slot) {
                 Some(next) => handle = next,
                 None => break (slot, head),
             }
         };
-        let ((result, queue), due) = (change(&mut slot.value)?, slot.value.due());
+        let (result, due, queue) = change(&mut slot.value).ok_or(Some(handle))?;
         let is_sooner = head.set_due(handle, due);
         if let Some(queue) = queue {
-            let old = slot.queue;
-            match slot.queue.enter(handle.0, &mut self.queues.items, queue) {
+            let old = slot.queue.clone();
+            match slot.queue.enter(&self.queues.items, queue, handle.0) {
                 last if last == handle.0 => slot.queue = old,
                 last => {
-                    let mut rings = self.rings();
-                    rings.close_gap(old);
+                    let rings = self.rings();
+                    rings.bypass(&old);
                     rings.set_next(last, handle.0);
                 }
             }
         }
         if is_sooner {
-            self.slab.schedule(handle, due);
+            self.slab.schedule(handle.chunk(), due);
+        }
+        Ok(result)
+    }
+
+    /// Lets `change` alter a value's keys.
+    pub(crate) fn rekey(&mut self, handle: Handle, change: impl FnOnce(&mut T)) {
+        if let Some((slot, _)) = self.slab.get(handle) {
+            self.unchain(slot.value.keys(), handle, slot);
+        }
+        if let Some((slot, _)) = self.slab.get_mut(handle) {
+            change(&mut slot.value);
+            self.index.chain(slot.value.keys(), handle, &slot.next);
+        }
+    }
+
+    /// Drops a value, unless `last_look` returns `None`.
+    #[inline(always)]
+    pub(crate) fn remove<R>(
+        &mut self,
+        which: Which,
+        last_look: impl FnOnce(&T) -> Option<R>,
+    ) -> Option<R> {
+        let (handle, slot, head) = self.locate(which)?;
+        let (keys, result) = (slot.value.keys(), last_look(&slot.value)?);
+        self.unchain(keys, handle, slot);
+        self.rings().bypass(&slot.queue);
+        if head.give_back(handle) {
+            self.slab.file(handle.chunk());
+        }
+        self.len = self.len.wrapping_sub(1);
+        if self.len < self.index.sparse_below {
+            self.shrink_index();
         }
         Some(result)
     }
 
-    /// Drops a value if `should_go` says so, and returns whether it did.
     #[inline(always)]
-    pub(crate) fn remove_if(&mut self, handle: Handle, should_go: impl FnOnce(&T) -> bool) -> bool {
-        let Some((slot, head)) = self.slab.with_head(handle) else {
-            return false;
-        };
-        let keys = slot.value.keys();
-        if !should_go(&slot.value) {
-            return false;
-        }
-        let (next, links) = (slot.next, slot.queue);
-        if head.give_back(handle) {
-            self.slab.file(handle);
-        }
-        self.rings().close_gap(links);
-        self.unchain(handle, keys, next);
-        self.len = self.len.wrapping_sub(1);
-        if self.index.is_sparse(self.len) {
-            self.shrink_index();
-        }
-        true
+    fn unchain(&self, [first, second]: Keys, handle: Handle, slot: &Slot<T>) {
+        self.bypass(FIRST, first, handle, slot);
+        self.bypass(SECOND, second, handle, slot);
     }
 
-    /// Lets `change` alter a value's keys.
-    pub(crate) fn rekey(&mut self, handle: Handle, change: impl FnOnce(&mut T)) -> Option<()> {
-        let slot = self.slab.get_mut(handle)?;
-        let (value, next) = (&mut slot.value, slot.next);
-        let old = value.keys();
-        change(value);
-        let new = value.keys();
-        if new != old {
-            self.unchain(handle, old, next);
-            self.index
-                .chain(handle, new, &mut self.slab.get_mut(handle)?.next);
+    /// Makes whatever leads to a slot in one chain lead to what follows it.
+    #[inline(always)]
+    fn bypass(&self, by: bool, key: Option<Key>, handle: Handle, slot: &Slot<T>) -> Option<()> {
+        let mut link = self.index.bucket(by, key)?;
+        while link.get() != handle {
+            link = self.slab.get(link.get())?.0.next.of(by);
         }
+        link.set(slot.next.of(by).get());
         Some(())
     }
 
-    #[inline(always)]
-    fn unchain(&mut self, handle: Handle, keys: [Option<Key>; 2], next: Chains) {
-        self.bypass::<FIRST>(keys[0], handle, next[0]);
-        self.bypass::<SECOND>(keys[1], handle, next[1]);
-    }
-
-    /// Makes whatever leads to `handle` in one chain lead to `next`.
-    #[inline(always)]
-    fn bypass<const BY: bool>(
-        &mut self,
-        key: Option<Key>,
-        handle: Handle,
-        next: Handle,
-    ) -> Option<()> {
-        let mut link = self.index.bucket(key?, BY)?;
-        while *link != handle {
-            let following = *link;
-            link = pick(&mut self.slab.get_mut(following)?.next, BY);
-        }
-        *link = next;
-        Some(())
-    }
-
-    fn rings(&mut self) -> Rings<'_, Chunks<'_, Slot<T>, M>> {
-        Rings(self.slab.chunks(), &mut self.queues.items)
+    fn rings(&self) -> Rings<'_, impl Nodes<'_>> {
+        Rings(
+            &self.queues.items,
+            #[inline(always)]
+            |node| Some(&self.slab.get(Handle(node))?.0.queue),
+        )
     }
 
     /// The value that has been in a queue longest.
-    pub(crate) fn oldest(&mut self, queue: usize) -> Option<Handle> {
+    pub(crate) fn oldest(&self, queue: usize) -> Option<Handle> {
         self.rings().first(queue).map(Handle)
     }
 
     /// Sets all of a queue aside for removal, in one step.
     pub(crate) fn condemn(&mut self, queue: usize) {
         self.rings().append(queue, CONDEMNED);
-        self.slab.earliest = Tick::PASSED;
+        self.slab.is_sooner = true;
     }
 
     /// A condemned value, which the caller must remove.
-    pub(crate) fn condemned(&mut self) -> Option<Handle> {
+    pub(crate) fn condemned(&self) -> Option<Handle> {
         self.oldest(CONDEMNED)
     }
 
     /// Nothing is due or condemned before this.
-    pub(crate) fn earliest(&self) -> Tick {
-        self.slab.earliest
+    pub(crate) fn earliest(&mut self) -> Tick {
+        self.slab.is_sooner = false;
+        (self.condemned()).map_or(self.slab.earliest(), |_| Tick::PASSED)
+    }
+
+    /// Whether that may have moved sooner since it was last asked for.
+    pub(crate) fn is_sooner(&self) -> bool {
+        self.slab.is_sooner
     }
 
     /// A few values that are due, each of which the caller must update or remove, or `None` once
-    /// there are no more. An empty table then gives its memory back.
+    /// there are no more.
     pub(crate) fn take_due(&mut self, now: Tick) -> Option<Handles> {
-        let due_of = |slot: &Slot<T>| slot.value.due();
-        let due = self.slab.take_due(now, due_of);
-        if self.condemned().is_some() {
-            self.slab.earliest = Tick::PASSED;
-        } else if self.len == 0 && self.slab.earliest == Tick::NEVER {
+        self.slab.take_due(now)
+    }
+
+    /// Gives all memory back, if it is empty and nothing is left to come up.
+    pub(crate) fn trim(&mut self) {
+        if self.len == 0 && self.slab.earliest() == Tick::NEVER {
             self.slab.clear();
             self.index = Index::new(self.index.hash_key);
         }
-        due
     }
 
     /// What it lacks for one more value.
-    pub(crate) fn shortage(&mut self) -> Option<Shortage> {
-        self.index
-            .shortage(self.len)
-            .or_else(|| self.slab.shortage())
+    pub(crate) fn shortage(&self) -> Option<Shortage> {
+        (self.index.shortage(self.len)).or_else(|| self.slab.shortage())
     }
 
     /// Allocates what a table lacks, with no access to it.
-    #[inline(never)]
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
+        let slot = |_| Slot {
+            queue: Links::default(),
+            next: Chains::ended(),
+            value: T::default(),
+        };
         Some(Supply(match shortage {
-            Shortage::Chunk => Part::Chunk(M::block(|_| Slot {
-                next: [END; 2],
-                queue: Links::default(),
-                value: T::BLANK,
-            })?),
-            Shortage::Chunks(len) => Part::Chunks(M::slice(len)?),
-            Shortage::Page => Part::Page(M::block(|_| [END; 2])?),
-            Shortage::Pages(len) => Part::Pages(M::slice(len)?),
+            Shortage::Chunk(room) => Part::Chunk(M::block(slot)?, Directory::with_room(room)?),
+            Shortage::Page(room) => {
+                Part::Page(M::block(|_| Chains::ended())?, Directory::with_room(room)?)
+            }
         }))
     }
 
     /// Takes memory in, or drops it if another caller has met the shortage meanwhile.
     pub(crate) fn supply(&mut self, supply: Supply<T, M>) {
-        match supply.0 {
-            Part::Chunk(chunk) => self.slab.add_chunk(chunk),
-            Part::Chunks(chunks) => self.slab.add_directory(chunks),
-            Part::Page(page) if self.index.is_full(self.len) => self.grow_index(page),
-            Part::Page(_) => {}
-            Part::Pages(pages) => self.index.add_directory(pages),
+        let (shortage, slab, hash_key) = (self.shortage(), &mut self.slab, self.index.hash_key);
+        match (supply.0, shortage) {
+            (Part::Chunk(chunk, chunks), Some(Shortage::Chunk(_))) => slab.grow(chunk, chunks),
+            (Part::Page(page, pages), Some(Shortage::Page(_))) => {
+                self.index.grow(page, pages, |old, new, bit| {
+                    let moves = |key| hash_key.hash(key) & bit != 0;
+                    Self::transfer(slab, FIRST, old, new, moves);
+                    Self::transfer(slab, SECOND, old, new, moves);
+                })
+            }
+            _ => {}
         }
-    }
-
-    fn grow_index(&mut self, page: Page<M>) {
-        let (slab, hash_key) = (&mut self.slab, self.index.hash_key);
-        self.index.grow(page, |old, new, bit| {
-            let stays = |value: &T, by| {
-                value
-                    .key(by)
-                    .is_some_and(|key| hash_key.hash(key) & bit == 0)
-            };
-            let chains = replace(old, [END; 2]);
-            deal::<_, _, FIRST>(slab, chains, old, new, stays);
-            deal::<_, _, SECOND>(slab, chains, old, new, stays);
-        });
     }
 
     #[cold]
     fn shrink_index(&mut self) {
-        let slab = &mut self.slab;
-        self.index.shrink(|kept, released| {
-            deal::<_, _, FIRST>(slab, released, kept, &mut [END; 2], |_, _| true);
-            deal::<_, _, SECOND>(slab, released, kept, &mut [END; 2], |_, _| true);
+        self.index.shrink(|kept, gone| {
+            Self::transfer(&self.slab, FIRST, gone, kept, |_| true);
+            Self::transfer(&self.slab, SECOND, gone, kept, |_| true);
         });
     }
-}
 
-/// Moves each value of one chain to the bucket `left` if it passes the test, and else to `right`.
-fn deal<T, M: Memory, const BY: bool>(
-    slab: &mut Slab<Slot<T>, M>,
-    mut chains: Chains,
-    left: &mut Chains,
-    right: &mut Chains,
-    goes_left: impl Fn(&T, bool) -> bool,
-) {
-    let mut handle = *pick(&mut chains, BY);
-    while let Some(slot) = slab.get_mut(handle) {
-        let bucket = match goes_left(&slot.value, BY) {
-            true => &mut *left,
-            false => &mut *right,
-        };
-        handle = replace(pick(&mut slot.next, BY), replace(pick(bucket, BY), handle));
+    /// Moves the values whose key passes a test from one bucket's chain to another's.
+    fn transfer(
+        slab: &Slab<Slot<T>, M>,
+        by: bool,
+        from: &Chains,
+        to: &Chains,
+        moves: impl Fn(Key) -> bool,
+    ) {
+        let mut link = from.of(by);
+        while let Some((slot, _)) = slab.get(link.get()) {
+            let next = slot.next.of(by);
+            match slot.value.key(by).is_some_and(&moves) {
+                true => next.set(to.of(by).replace(link.replace(next.get()))),
+                false => link = next,
+            }
+        }
     }
 }

@@ -4,8 +4,8 @@
 
 use crate::saved::{self, Interim, Record};
 use crate::{
-    Block, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory,
-    Seed, Span, Verdict,
+    Block, Directory, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory,
+    NoMemory, Seed, Span, Verdict,
 };
 
 /// The process's allocator.
@@ -13,7 +13,7 @@ pub struct Heap;
 
 impl Memory for Heap {
     type Box<T> = Box<T>;
-    type Slice<T> = Box<[T]>;
+    type Directory<T> = Vec<T>;
 
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,
@@ -21,9 +21,31 @@ impl Memory for Heap {
         let (items, head) = (std::array::from_fn(item), H::default());
         Some(Box::new(Block { items, head }))
     }
+}
 
-    fn slice<T: Default>(len: usize) -> Option<Box<[T]>> {
-        Some((0..len).map(|_| T::default()).collect())
+impl<T> Directory<T> for Vec<T> {
+    fn with_room(room: usize) -> Option<Self> {
+        Some(Self::with_capacity(room))
+    }
+
+    fn room(&self) -> usize {
+        self.capacity()
+    }
+
+    fn push(&mut self, item: T) {
+        assert!(
+            self.len() < self.capacity(),
+            "a directory was to grow by itself"
+        );
+        Self::push(self, item);
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        Self::pop(self)
+    }
+
+    fn append(&mut self, other: Self) {
+        other.into_iter().for_each(|it| Directory::push(self, it));
     }
 }
 

@@ -3,6 +3,7 @@
 //! `KVec` and `KVVec`.
 
 use core::{
+    mem::{self, MaybeUninit},
     ops::{Deref, DerefMut},
     ptr::{self, NonNull},
     slice,
@@ -45,6 +46,44 @@ impl<T, const MAY_VMALLOC: bool> Vec<T, MAY_VMALLOC> {
         Ok(vec)
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub fn into_raw_parts(self) -> (*mut T, usize, usize) {
+        let parts = (self.start.as_ptr(), self.length, self.capacity);
+        mem::forget(self);
+        parts
+    }
+
+    /// # Safety
+    ///
+    /// `start` and `capacity` must be from [`Self::into_raw_parts`], and `length` elements valid.
+    pub unsafe fn from_raw_parts(start: *mut T, length: usize, capacity: usize) -> Self {
+        let start = NonNull::new(start).unwrap_or(NonNull::dangling());
+        // INVARIANT: As the caller promises. Only a vector with no capacity has no room.
+        let room = (capacity != 0).then(|| Room(start));
+        Self {
+            start,
+            length,
+            capacity,
+            room,
+        }
+    }
+
+    pub fn spare_capacity_mut(&mut self) -> &mut [MaybeUninit<T>] {
+        let spare = self.capacity - self.length;
+        // SAFETY: By the type invariants, this is the rest of the room.
+        unsafe { slice::from_raw_parts_mut(self.start.add(self.length).as_ptr().cast(), spare) }
+    }
+
+    /// # Safety
+    ///
+    /// So many elements must have been written into the spare capacity.
+    pub unsafe fn inc_len(&mut self, additional: usize) {
+        self.length += additional;
+    }
+
     pub fn reserve(&mut self, additional: usize, flags: Flags) -> Result<(), AllocError> {
         let needed = self.length.checked_add(additional).ok_or(AllocError)?;
         if needed <= self.capacity {
@@ -71,6 +110,12 @@ impl<T, const MAY_VMALLOC: bool> Vec<T, MAY_VMALLOC> {
         unsafe { self.start.add(self.length).write(element) };
         self.length += 1;
         Ok(())
+    }
+
+    pub fn pop(&mut self) -> Option<T> {
+        self.length = self.length.checked_sub(1)?;
+        // SAFETY: That element was valid, and is no longer counted.
+        Some(unsafe { self.start.add(self.length).read() })
     }
 
     pub fn truncate(&mut self, length: usize) {

@@ -8,8 +8,8 @@ mod store;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
-    Block, By, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Value as _, Which, FIRST,
-    SECOND, SLOTS,
+    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Timed, Value as _,
+    Which, FIRST, SECOND, SLOTS,
 };
 
 const QUEUES: usize = 4;
@@ -36,7 +36,7 @@ impl<T> std::ops::DerefMut for Counted<T> {
 
 impl Memory for Heap {
     type Box<T> = Counted<T>;
-    type Slice<T> = Vec<T>;
+    type Directory<T> = Vec<T>;
 
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,
@@ -47,9 +47,31 @@ impl Memory for Heap {
             BLOCKS.with(Rc::clone),
         ))
     }
+}
 
-    fn slice<T: Default>(len: usize) -> Option<Vec<T>> {
-        Some((0..len).map(|_| T::default()).collect())
+impl<T> Directory<T> for Vec<T> {
+    fn with_room(room: usize) -> Option<Self> {
+        Some(Self::with_capacity(room))
+    }
+
+    fn room(&self) -> usize {
+        self.capacity()
+    }
+
+    fn push(&mut self, item: T) {
+        assert!(
+            self.len() < self.capacity(),
+            "a directory was to grow by itself"
+        );
+        Self::push(self, item);
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        Self::pop(self)
+    }
+
+    fn append(&mut self, other: Self) {
+        other.into_iter().for_each(|it| Directory::push(self, it));
     }
 }
 
@@ -57,7 +79,7 @@ fn blocks() -> usize {
     BLOCKS.with(Rc::strong_count)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Value {
     name: u32,
     alias: u32,
@@ -65,19 +87,15 @@ struct Value {
 }
 
 impl store::Value for Value {
-    const BLANK: Self = Self {
-        name: 0,
-        alias: 0,
-        due: Tick::NEVER,
-    };
-
     fn key(&self, by: bool) -> Option<Key> {
         match by {
             FIRST => Some(Key(self.name, 0, 0, 0)),
             SECOND => (self.alias % 7 != 0).then_some(Key(0, 0, 0, self.alias)),
         }
     }
+}
 
+impl Timed for Value {
     fn due(&self) -> Tick {
         self.due
     }
@@ -98,7 +116,7 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     loop {
         let count = table.count();
         let shortage = table.shortage();
-        match table.insert(|it| {
+        match table.insert(value.keys(), |it| {
             *it = value;
             queue
         }) {
@@ -110,21 +128,25 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     }
 }
 
-fn set_due(table: &mut Values, which: impl Which, due: Tick) {
-    assert_eq!(table.try_update(which, |_| None::<((), _)>), None);
-    let updated = table.try_update(which, |it| {
+fn set_due(table: &mut Values, handle: Handle, which: Which, due: Tick) {
+    assert_eq!(
+        table.update(which, |_| None::<((), _, _)>),
+        Err(Some(handle))
+    );
+    let updated = table.update(which, |it| {
         it.due = due;
-        Some(((), None))
+        Some(((), due, None))
     });
-    assert_eq!(updated, Some(()));
+    assert_eq!(updated, Ok(()));
 }
 
 fn remove(table: &mut Values, handle: Handle) {
-    assert!(!table.remove_if(handle, |_| false) && table.remove_if(handle, |_| true));
+    assert_eq!(table.remove(Which::At(handle), |_| None::<()>), None);
+    assert_eq!(table.remove(Which::At(handle), |_| Some(())), Some(()));
 }
 
 fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
-    table.find(By::<BY>(value.key(BY)?))
+    table.find(BY, value.key(BY)?)
 }
 
 /// Removes all that is due, and returns the names.
@@ -136,6 +158,7 @@ fn expire(table: &mut Values, now: u32) -> Vec<u32> {
             remove(table, handle);
         }
     }
+    table.trim();
     names.sort();
     names
 }
@@ -155,7 +178,10 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
         let picked = model.range_mut(random.u32(..=step)..).next().map(|it| it.1);
         match (random.u8(..8), picked) {
             (..=3, _) if is_growing => {
+                let earliest = table.earliest();
+                assert!(!table.is_sooner());
                 let handle = insert(&mut table, step, queue, due);
+                assert_eq!(table.is_sooner(), table.earliest() < earliest);
                 model.insert(step, (handle, *table.get(handle).unwrap()));
                 queues[queue].push_back(step);
             }
@@ -171,15 +197,22 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
             }
             (4, Some((handle, value))) => {
                 value.due = due;
-                set_due(&mut table, *handle, Tick::NEVER);
-                set_due(&mut table, By::<FIRST>(value.key(FIRST).unwrap()), due);
+                set_due(&mut table, *handle, Which::At(*handle), Tick::NEVER);
+                set_due(
+                    &mut table,
+                    *handle,
+                    Which::By(FIRST, value.key(FIRST).unwrap()),
+                    due,
+                );
             }
             (5, Some((handle, value))) => {
                 queues
                     .iter_mut()
                     .for_each(|it| it.retain(|&name| name != value.name));
                 queues[queue].push_back(value.name);
-                table.update(*handle, |_| Some(queue));
+                table
+                    .update(Which::At(*handle), |it| Some(((), it.due, Some(queue))))
+                    .unwrap();
             }
             (6, Some((handle, value))) => {
                 let old = *value;
@@ -219,7 +252,9 @@ fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
         (3, Tick(5)),
     ];
     let handles = [0, 1, 2, 3].map(|n| insert(&mut table, n as u32, handles[n].0, handles[n].1));
+    assert_eq!(table.earliest(), Tick(5));
     table.condemn(1);
+    assert!(table.is_sooner());
     assert_eq!((table.earliest(), table.oldest(1)), (Tick::PASSED, None));
     assert_eq!(expire(&mut table, 5), [3]);
     for expected in [0, 2] {

@@ -122,3 +122,21 @@ fn memory_that_is_supplied_twice_or_late_does_no_harm() {
     rig.wait(115);
     assert_eq!(rig.device.entries(), []);
 }
+
+/// A batch of the cleanup may end exactly with the last entry.
+#[test]
+fn an_emptied_map_gives_its_memory_back_wherever_a_batch_ends() {
+    let mut rig = Rig::new();
+    let empty = BYTES.get();
+    for count in 480..540 {
+        for id in 0..count {
+            rig.send(1, Message::Req, id).unwrap();
+        }
+        rig.wait(115);
+        assert_eq!(
+            (rig.device.entries(), BYTES.get()),
+            (vec![], empty),
+            "{count} entries"
+        );
+    }
+}

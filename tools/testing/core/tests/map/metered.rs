@@ -2,7 +2,7 @@
 
 //! An allocator that can fail, and that counts the bytes held and each access to them.
 
-use protocol::{Heap, Memory, Owned};
+use protocol::{Block, Directory, Heap, Memory, Owned};
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
@@ -17,69 +17,77 @@ thread_local! {
 
 pub struct Metered;
 
-pub struct Held<T: ?Sized>(Box<T>);
+/// What was allocated, and its size.
+#[derive(Default)]
+pub struct Held<T>(T, usize);
 
-fn allocate<T: ?Sized>(make: impl FnOnce() -> Option<Box<T>>) -> Option<Held<T>> {
+fn allocate<T>(size: usize, make: impl FnOnce() -> Option<T>) -> Option<Held<T>> {
+    if size == 0 {
+        return Some(Held(make()?, 0));
+    }
     let countdown = FAIL_AFTER.get();
     FAIL_AFTER.set(countdown.and_then(|left| left.checked_sub(1)));
     if countdown == Some(0) {
         FAILURES.set(FAILURES.get() + 1);
         return None;
     }
-    let held = Held(make()?);
-    BYTES.set(BYTES.get() + held.size());
+    // Rounded up as kmalloc would at worst.
+    let held = Held(make()?, size.next_power_of_two());
+    BYTES.set(BYTES.get() + held.1);
     Some(held)
 }
 
 impl Memory for Metered {
-    type Box<T> = Held<T>;
-    type Slice<T> = Held<[T]>;
+    type Box<T> = Held<Box<T>>;
+    type Directory<T> = Held<Vec<T>>;
 
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,
     ) -> Option<Owned<Self, T, N, H>> {
-        allocate(|| Heap::block(item))
-    }
-
-    fn slice<T: Default>(len: usize) -> Option<Held<[T]>> {
-        allocate(|| Heap::slice(len))
+        allocate(size_of::<Block<T, N, H>>(), || Heap::block(item))
     }
 }
 
-impl<T: ?Sized> Held<T> {
-    /// Rounded up as kmalloc would at worst.
-    fn size(&self) -> usize {
-        match size_of_val(&*self.0) {
-            0 => 0,
-            size => size.next_power_of_two(),
-        }
+impl<T> Directory<T> for Held<Vec<T>> {
+    fn with_room(room: usize) -> Option<Self> {
+        allocate(room * size_of::<T>(), || Vec::with_room(room))
+    }
+
+    fn room(&self) -> usize {
+        self.0.room()
+    }
+
+    fn push(&mut self, item: T) {
+        Directory::push(&mut self.0, item);
+    }
+
+    fn pop(&mut self) -> Option<T> {
+        self.0.pop()
+    }
+
+    fn append(&mut self, mut other: Self) {
+        Directory::append(&mut self.0, std::mem::take(&mut other.0));
     }
 }
 
-impl<T> Default for Held<[T]> {
-    fn default() -> Self {
-        Self(Box::default())
-    }
-}
+impl<T: Deref> Deref for Held<T> {
+    type Target = T::Target;
 
-impl<T: ?Sized> Deref for Held<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
+    fn deref(&self) -> &T::Target {
         ACCESSES.set(ACCESSES.get() + 1);
         &self.0
     }
 }
 
-impl<T: ?Sized> DerefMut for Held<T> {
-    fn deref_mut(&mut self) -> &mut T {
+impl<T: DerefMut> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T::Target {
         ACCESSES.set(ACCESSES.get() + 1);
         &mut self.0
     }
 }
 
-impl<T: ?Sized> Drop for Held<T> {
+impl<T> Drop for Held<T> {
     fn drop(&mut self) {
-        BYTES.set(BYTES.get() - self.size());
+        BYTES.set(BYTES.get() - self.1);
     }
 }
