@@ -19,6 +19,10 @@ const LONGEST_LAST_SLEEP_NANOS: u64 = 4_000_000_000;
 /// and the timer wheel's, an entry is still freed within the promised 5 s.
 const REST_NANOS: u64 = 3_200_000_000;
 
+/// From this long into that rest, whoever holds the lock does the cleanup's work. A device that
+/// has a message every second then never pays for a wake.
+const SHORTEST_REST_NANOS: u64 = 2_000_000_000;
+
 pub(crate) struct Served {
     pub(crate) host: KernelHost,
     pub(crate) map: IdMap,
@@ -27,6 +31,8 @@ pub(crate) struct Served {
     cleanup: Cleanup,
     /// The deadline that the cleanup is queued for.
     queued_for: Instant,
+    /// When a holder of the lock may take the cleanup's turn.
+    turn_from: Instant,
 }
 
 impl Served {
@@ -37,6 +43,7 @@ impl Served {
             legacy_next_id: 0,
             cleanup: Cleanup::new(master.device())?,
             queued_for: Instant::NEVER,
+            turn_from: Instant::NEVER,
         };
         Ok(KBox::new(served, GFP_KERNEL)?)
     }
@@ -45,16 +52,19 @@ impl Served {
         self.host.guids.device()
     }
 
-    /// Brings the cleanup forward if the map has a deadline before the one that it is queued for.
+    /// Must follow every use of the map.
     pub(crate) fn keep_cleanup_in_time(&mut self) {
-        if self.map.may_be_due_sooner() {
+        if self.map.may_be_due_sooner() || glue::now() >= self.turn_from {
             self.bring_cleanup_forward();
         }
     }
 
+    /// Takes the cleanup's turn, or queues it for a deadline before the one that it is queued for.
     #[cold]
     pub(crate) fn bring_cleanup_forward(&mut self) {
-        if let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) {
+        if glue::now() >= self.turn_from {
+            self.clean_up();
+        } else if let Some(deadline) = self.map.next_deadline().filter(|&it| it < self.queued_for) {
             self.queue_cleanup(deadline, 0);
         }
     }
@@ -65,13 +75,14 @@ impl Served {
         self.map.expire(&mut self.host);
         match self.map.next_deadline() {
             Some(deadline) => self.queue_cleanup(deadline, REST_NANOS),
-            None => self.queued_for = Instant::NEVER,
+            None => (self.queued_for, self.turn_from) = (Instant::NEVER, Instant::NEVER),
         }
     }
 
     #[cold]
     fn queue_cleanup(&mut self, deadline: Instant, rest_nanos: u64) {
-        self.queued_for = deadline;
+        let rested = glue::now().nanos_later(SHORTEST_REST_NANOS);
+        (self.queued_for, self.turn_from) = (deadline, deadline.max(rested));
         self.cleanup
             .run_in(match deadline.nanos_since(glue::now()) {
                 0 => 0,

@@ -27,6 +27,11 @@ impl Instant {
         self.0.saturating_sub(earlier.0)
     }
 
+    /// The instant `nanos` after this one.
+    pub const fn nanos_later(self, nanos: u64) -> Self {
+        Self(self.0.saturating_add(nanos))
+    }
+
     /// When a tick comes.
     pub(super) const fn at(tick: Tick) -> Self {
         Self((tick.0 as u64) << TICK_SHIFT)

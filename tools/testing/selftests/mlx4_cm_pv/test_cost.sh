@@ -19,7 +19,7 @@ targets_hold() {
 	stage cm-bench
 	set -o pipefail
 	cm-bench run --strict --alone "$MODULES/mlx4_cm_pv.ko" \
-		bulk:64000 churn:64000:100 neighbour:64000 sparse:64000 | tee "$FIGURES"
+		bulk:64000 churn:64000:100 churn:64000:10 neighbour:64000 sparse:64000 | tee "$FIGURES"
 }
 
 # module_figure FILE LABEL: the last plain number in that row.
@@ -39,8 +39,9 @@ is_as_documented() {
 }
 
 ktap_print_header
-ktap_set_plan 3
+ktap_set_plan 4
 check "the targets hold" targets_hold
 check "a life costs what is documented" is_as_documented "All connect, then all disconnect, 64,000"
 check "and so it does in a pool" is_as_documented "A pool of 64,000, 100 replaced a second"
+check "and in a slow one" is_as_documented "A pool of 64,000, 10 replaced a second"
 ktap_finished
