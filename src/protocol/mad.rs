@@ -259,11 +259,9 @@ impl Mad {
 
     /// The sender's QP. An XRC target leaves the usual field 0, which no connected QP is.
     pub(super) fn rep_qpn(&self) -> Qpn {
-        match self.field::<REP_QPN, 3>() {
-            _ if u32::from_be_bytes(self.field::<REP_QPN, 4>()) >> 8 == 0 => {
-                self.field::<REP_XRC_QPN, 3>()
-            }
-            qpn => qpn,
+        match u32::from_be_bytes(self.field::<REP_QPN, 4>()) >> u8::BITS {
+            0 => self.field::<REP_XRC_QPN, 3>(),
+            _ => self.field::<REP_QPN, 3>(),
         }
     }
 
