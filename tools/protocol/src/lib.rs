@@ -4,6 +4,7 @@
 
 #[path = "../../../src/protocol/mod.rs"]
 mod core;
+mod directory;
 mod simulated;
 
 pub use self::core::*;

@@ -4,8 +4,8 @@
 
 use crate::saved::{self, Interim, Record};
 use crate::{
-    Block, Directory, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory,
-    NoMemory, Seed, Span, Verdict,
+    Block, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory,
+    Seed, Span, Verdict,
 };
 
 /// The process's allocator.
@@ -20,32 +20,6 @@ impl Memory for Heap {
     ) -> Option<Box<Block<T, N, H>>> {
         let (items, head) = (std::array::from_fn(item), H::default());
         Some(Box::new(Block { items, head }))
-    }
-}
-
-impl<T> Directory<T> for Vec<T> {
-    fn with_room(room: usize) -> Option<Self> {
-        Some(Self::with_capacity(room))
-    }
-
-    fn room(&self) -> usize {
-        self.capacity()
-    }
-
-    fn push(&mut self, item: T) {
-        assert!(
-            self.len() < self.capacity(),
-            "a directory was to grow by itself"
-        );
-        Self::push(self, item);
-    }
-
-    fn pop(&mut self) -> Option<T> {
-        Self::pop(self)
-    }
-
-    fn append(&mut self, other: Self) {
-        other.into_iter().for_each(|it| Directory::push(self, it));
     }
 }
 

@@ -2,6 +2,8 @@
 
 //! The store, compiled alone and held against a plain map.
 
+#[path = "../../../protocol/src/directory.rs"]
+mod directory;
 #[path = "../../../../src/protocol/store/mod.rs"]
 mod store;
 
@@ -46,32 +48,6 @@ impl Memory for Heap {
             Box::new(Block { items, head }),
             BLOCKS.with(Rc::clone),
         ))
-    }
-}
-
-impl<T> Directory<T> for Vec<T> {
-    fn with_room(room: usize) -> Option<Self> {
-        Some(Self::with_capacity(room))
-    }
-
-    fn room(&self) -> usize {
-        self.capacity()
-    }
-
-    fn push(&mut self, item: T) {
-        assert!(
-            self.len() < self.capacity(),
-            "a directory was to grow by itself"
-        );
-        Self::push(self, item);
-    }
-
-    fn pop(&mut self) -> Option<T> {
-        Self::pop(self)
-    }
-
-    fn append(&mut self, other: Self) {
-        other.into_iter().for_each(|it| Directory::push(self, it));
     }
 }
 
