@@ -24,7 +24,7 @@ impl<T> Directory<T> for KVVec<T> {
         Self::pop(self)
     }
 
-    /// The kernel crate can move items only one by one, which takes three times as long.
+    /// The kernel crate can move items only one by one, and a handler waits meanwhile.
     fn append(&mut self, other: Self) {
         let Some(spare) = self.spare_capacity_mut().get_mut(..other.len()) else {
             return;

@@ -80,7 +80,7 @@ pub(super) struct Index<M: Memory> {
     /// The highest of those bits, in which a page differs from its buddy.
     top_bit: usize,
     /// It is full with this many values.
-    pub(super) buckets: usize,
+    buckets: usize,
     /// Fewer values than this can spare a page.
     pub(super) sparse_below: usize,
     pub(super) hash_key: HashKey,
@@ -118,9 +118,14 @@ impl<M: Memory> Index<M> {
         }
     }
 
+    pub(super) fn is_full(&self, len: usize) -> bool {
+        len >= self.buckets
+    }
+
     /// What it lacks to hold more than `len` values.
     pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
-        (len >= self.buckets).then(|| Shortage::Page(next_room(&self.pages)))
+        self.is_full(len)
+            .then(|| Shortage::Page(next_room(&self.pages)))
     }
 
     fn count_pages(&mut self) {

@@ -143,7 +143,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         keys: Keys,
         fill: impl FnOnce(&mut T) -> usize,
     ) -> Result<Handle, Full> {
-        if self.len >= self.index.buckets {
+        if self.index.is_full(self.len) {
             return Err(Full);
         }
         let (handle, slot, head) = self.slab.take().ok_or(Full)?;
