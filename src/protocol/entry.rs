@@ -5,7 +5,7 @@
 use super::{
     function::{Function, Owner},
     rules::{Class, Connection, Legacy, Opening, Phase, State, Wait},
-    store::{Key, Tick, Timed, Value, FIRST, SECOND},
+    store::{Key, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
 
@@ -64,9 +64,7 @@ impl Value for Entry {
             BY_PV_CM_ID => Self::pv_key(self.pv_cm_id),
         })
     }
-}
 
-impl Timed for Entry {
     fn due(&self) -> Tick {
         self.connection.wait.due
     }

@@ -12,7 +12,7 @@ use super::{
     function::{Function, Owner},
     mad::{Mad, Opaque, UNKNOWN},
     rules::{rarely, Request, Wait},
-    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Timed, Value, Which, FIRST, SECOND},
+    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value, Which, FIRST, SECOND},
     time::Instant,
 };
 
@@ -118,9 +118,7 @@ impl Value for Filed {
             }
         }
     }
-}
 
-impl Timed for Filed {
     fn due(&self) -> Tick {
         self.record.wait.due
     }

@@ -69,12 +69,6 @@ impl Iterator for Handles {
     }
 }
 
-/// What a slab needs to know of its slots.
-pub(crate) trait Timed {
-    /// When it should come up as due.
-    fn due(&self) -> Tick;
-}
-
 pub(super) type Chunk<S, M> = Owned<M, S, SLOTS, Head>;
 pub(super) type Chunks<S, M> = <M as Memory>::Directory<Option<Chunk<S, M>>>;
 
@@ -131,7 +125,7 @@ fn by_time<'a, S: 'a, M: Memory>(chunks: &'a [Option<Chunk<S, M>>]) -> impl Node
     |node| Some(&chunks.get(node as usize)?.as_ref()?.head.by_time)
 }
 
-impl<S: Timed, M: Memory> Slab<S, M> {
+impl<S, M: Memory> Slab<S, M> {
     pub(super) fn new() -> Option<Self> {
         Some(Self {
             chunks: Default::default(),
@@ -204,12 +198,12 @@ impl<S: Timed, M: Memory> Slab<S, M> {
 
     /// The slots of one chunk that are due, which may be none, or `None` once no chunk is left to
     /// look at. The caller must update each of them, or give it back.
-    pub(super) fn take_due(&mut self, now: Tick) -> Option<Handles> {
+    pub(super) fn take_due(&mut self, now: Tick, due_of: impl Fn(&S) -> Tick) -> Option<Handles> {
         let chunk = self.wheel.take(by_time::<S, M>(&self.chunks), now)?;
         let Block { items, head } = self.chunk(chunk)?;
         let (mut slots, mut next) = (head.timed & !head.vacant.get(), Tick::NEVER);
         for handle in (Handles { chunk: 0, slots }) {
-            let due = items.get(handle.slot()).map_or(Tick::NEVER, S::due);
+            let due = items.get(handle.slot()).map_or(Tick::NEVER, &due_of);
             if due > now {
                 (slots, next) = (slots & !handle.bit(), next.min(due));
             }

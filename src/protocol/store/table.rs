@@ -6,7 +6,7 @@ use super::{
     index::{Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
     memory::{Block, Directory, Full, Memory, Owned, Shortage},
     rings::{Links, Nodes, Rings},
-    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, Timed, SLOTS},
+    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
     wheel::Tick,
 };
 
@@ -14,11 +14,14 @@ use super::{
 const CONDEMNED: usize = 0;
 
 /// What a table needs to know of its values. The default fills a slot that has never been used.
-pub(crate) trait Value: Timed + Default {
+pub(crate) trait Value: Default {
     /// Its [`FIRST`] or its [`SECOND`] key, if it has one. Few values may share a key.
     fn key(&self, by: bool) -> Option<Key>;
 
-    /// Both of them.
+    /// When it should come up as due.
+    fn due(&self) -> Tick;
+
+    /// Both of its keys.
     fn keys(&self) -> Keys {
         [self.key(FIRST), self.key(SECOND)]
     }
@@ -57,12 +60,6 @@ struct Slot<T> {
     queue: Links,
     next: Chains,
     value: T,
-}
-
-impl<T: Timed> Timed for Slot<T> {
-    fn due(&self) -> Tick {
-        self.value.due()
-    }
 }
 
 /// The memory that meets a [`Shortage`].
@@ -285,7 +282,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// A few values that are due, each of which the caller must update or remove, or `None` once
     /// there are no more.
     pub(crate) fn take_due(&mut self, now: Tick) -> Option<Handles> {
-        self.slab.take_due(now)
+        self.slab.take_due(now, |slot| slot.value.due())
     }
 
     /// Gives all memory back, if it is empty and nothing is left to come up.

@@ -10,8 +10,8 @@ mod store;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
-    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Timed, Value as _,
-    Which, FIRST, SECOND, SLOTS,
+    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Value as _, Which,
+    FIRST, SECOND, SLOTS,
 };
 
 const QUEUES: usize = 4;
@@ -69,9 +69,7 @@ impl store::Value for Value {
             SECOND => (self.alias % 7 != 0).then_some(Key(0, 0, 0, self.alias)),
         }
     }
-}
 
-impl Timed for Value {
     fn due(&self) -> Tick {
         self.due
     }
