@@ -30,6 +30,19 @@ release() {
 	wait "${tenants[@]}" 2>/dev/null || true
 }
 
+# hog BYTES: leaves so many available. What a tenant has taken cannot be given back
+# in part, so an attempt that leaves far too little starts again.
+hog() {
+	for _ in 1 2 3; do
+		tenants=()
+		leave_available "$1" add_tenant
+		[ "$(available)" -lt $(($1 - 2 * MIB)) ] || return 0
+		cat /proc/meminfo
+		release
+	done
+	fail "the tenants took more than they were told to, three times"
+}
+
 # Sends a MAD ten times a second, and keeps the longest wait in microseconds.
 probe() {
 	local longest=0 start waited
@@ -46,8 +59,7 @@ probe() {
 # beside_a_hog MIB STATUS COMMAND...
 beside_a_hog() {
 	local prober
-	tenants=()
-	leave_available $(($1 * MIB)) add_tenant
+	hog $(($1 * MIB))
 	: >probing
 	probe &
 	prober=$!
