@@ -17,4 +17,4 @@ shell-card: module card
 test-long: tshark card-clients
 
 card-clients:
-	@$(NEED) nfs-kernel-server perftest
+	@$(NEED) nfs-kernel-server open-iscsi perftest

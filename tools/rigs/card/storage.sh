@@ -6,6 +6,7 @@
 STORE=/tmp/store
 NVMET=/sys/kernel/config/nvmet
 LIO=/sys/kernel/config/target
+ISCSI_TARGET=iqn.2000-01.org.example:target
 
 # configure DIRECTORY [NAME=VALUE...]: an item of configfs.
 configure() {
@@ -62,15 +63,21 @@ mount_nfs() {
 	modprobe -a nfsv4 rpcrdma && mount -t nfs -o vers=4.2,proto=rdma,port=20049 "$1:/" /mnt
 }
 
-# serve_srp PORT ADDRESS: the file srp in the store, of 4 MiB. ib_srpt knows an
-# initiator by the address that it connects to.
+# add_lun GROUP NAME: gives a group of SCSI ports the file NAME in the store, of 4 MiB.
+add_lun() {
+	local disk=$LIO/core/fileio_0/$2
+	mount_store && modprobe target_core_file || return
+	[ -d "$disk" ] || configure "$disk" "control=fd_dev_name=$STORE/$2,fd_dev_size=$((4 << 20))" enable=1 || return
+	configure "$1/lun/lun_0" && ln -s "$disk" "$1/lun/lun_0/disk"
+}
+
+# serve_srp PORT ADDRESS: the file srp in the store. ib_srpt knows an initiator
+# by the address that it connects to.
 serve_srp() {
-	local gid group disk=$LIO/core/fileio_0/disk
+	local gid group
 	gid=$(<"/sys/class/infiniband/mlx4_0/ports/$1/gids/0")
 	group=$LIO/srpt/${gid#*:*:*:*:}/tpgt_1
-	mount_store && modprobe -a ib_srpt target_core_file || return
-	[ -d $disk ] || configure $disk control=fd_dev_name=$STORE/srp,fd_dev_size=$((4 << 20)) enable=1 || return
-	configure "$group/lun/lun_0" && ln -s $disk "$group/lun/lun_0/disk" &&
+	modprobe ib_srpt && add_lun "$group" srp &&
 		configure "$group/acls/$2/lun_0" && ln -s "$group/lun/lun_0" "$group/acls/$2/lun_0/disk" &&
 		configure $LIO/srpt/discovery_auth rdma_cm_port=5555 &&
 		configure "$group" enable=1
@@ -89,6 +96,52 @@ connect_srp() {
 
 disconnect_srp() {
 	echo 1 | tee /sys/class/srp_remote_ports/*/delete >/dev/null && await test ! -b /dev/sda
+}
+
+# serve_iser ADDRESS...: the file iser in the store.
+serve_iser() {
+	local address group=$LIO/iscsi/$ISCSI_TARGET/tpgt_1
+	modprobe ib_isert && add_lun $group iser &&
+		configure $group/attrib authentication=0 generate_node_acls=1 demo_mode_write_protect=0 || return
+	for address; do
+		configure "$group/np/$address:3260" iser=1 || return
+	done
+	configure $group enable=1
+}
+
+# connect_iser ADDRESS: the disk becomes /dev/sda. iscsid gets a session of its
+# own, because it ends its whole process group when it is stopped.
+connect_iser() {
+	local node=(iscsiadm --mode node --targetname "$ISCSI_TARGET" --portal "$1" --interface iser)
+	echo "InitiatorName=${ISCSI_TARGET%:*}:initiator" >/etc/iscsi/initiatorname.iscsi &&
+		modprobe -a ib_iser sd_mod &&
+		start iscsid busybox setsid iscsid --foreground &&
+		await grep -q ISCSIADM /proc/net/unix &&
+		"${node[@]}" --op new && "${node[@]}" --login &&
+		await test -b /dev/sda
+}
+
+disconnect_iser() {
+	iscsiadm --mode session --logout && await test ! -b /dev/sda && stop iscsid
+}
+
+# receive_rds ADDRESS: into the file rds in the store, until 'stop rds'.
+receive_rds() {
+	mount_store && rm -f $STORE/rds && modprobe rds_rdma &&
+		start rds cm-probe rds-receive "$1:4000" $STORE/rds &&
+		await test -e $STORE/rds
+}
+
+# send_rds FROM TO: 4 MiB of random bytes, until 'stop rds'. Prints their checksum.
+send_rds() {
+	head -c 4M /dev/urandom >/tmp/random && modprobe rds_rdma &&
+		start rds cm-probe rds-send "$1:4000" "$2:4000" /tmp/random &&
+		cksum </tmp/random
+}
+
+# has_stored NAME CHECKSUM
+has_stored() {
+	[ "$(stored "$1")" = "$2" ]
 }
 
 # stored NAME: the checksum of a file in the store.

@@ -22,6 +22,7 @@ start_targets() {
 	done
 	on vf2 serve_nvme "${NETWORKS[@]/%/.2}"
 	on vf2 serve_nfs
+	on vf2 serve_iser "${NETWORKS[@]/%/.2}"
 }
 
 # through_module CASE: it passes, and the module made entries for vf1 meanwhile.
@@ -67,16 +68,30 @@ srp() {
 	on vf1 disconnect_srp
 }
 
+iser() {
+	on vf1 connect_iser "$SERVER"
+	write_and_read /dev/sda iser
+	on vf1 disconnect_iser
+}
+
+rds() {
+	local sent
+	on vf2 receive_rds "$SERVER"
+	sent=$(on vf1 send_rds "${NETWORKS[port]}.1" "$SERVER")
+	on vf2 await has_stored rds "'$sent'"
+	on_each 'vf1 vf2' stop rds
+}
+
 # clients LINK PORT
 clients() {
 	local client
 	port=$2 SERVER=${NETWORKS[$2]}.2
-	for client in run_rping run_ucmatose run_udaddy write_bandwidth nvme nfs srp; do
+	for client in run_rping run_ucmatose run_udaddy write_bandwidth nvme nfs srp iser rds; do
 		check "$1: ${client#run_}" through_module $client
 	done
 }
 
-begin 19
+begin 23
 require "the module attaches" attach
 require "the targets start" start_targets
 clients InfiniBand 1

@@ -4,6 +4,7 @@
 
 mod capture;
 mod rdma_cm;
+mod rds;
 mod umad;
 
 use anyhow::{Context, Result};
@@ -52,6 +53,17 @@ enum Command {
     },
     /// Connect, and reject the server's REP
     Reject { address: SocketAddrV4 },
+    /// Send a file over RDS, and stay until killed
+    RdsSend {
+        from: SocketAddrV4,
+        to: SocketAddrV4,
+        file: PathBuf,
+    },
+    /// Write what arrives over RDS to a file, until killed
+    RdsReceive {
+        address: SocketAddrV4,
+        file: PathBuf,
+    },
     /// Print the CM messages in a capture of the model's
     List { pcap: String },
 }
@@ -116,6 +128,8 @@ fn run(command: Command) -> Result<()> {
             channel.expect(EventKind::Disconnected).map(drop)
         }
         Command::Reject { address } => request(&Channel::new()?, address)?.reject(),
+        Command::RdsSend { from, to, file } => rds::send(from, to, &file),
+        Command::RdsReceive { address, file } => rds::receive(address, &file),
         Command::List { pcap } => capture::list(&pcap).context(pcap),
     }
 }
