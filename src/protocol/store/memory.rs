@@ -23,6 +23,9 @@ pub trait Memory {
     /// An owned vector.
     type Directory<T>: Directory<T>;
 
+    /// The most chunks of a table. That is 32 GiB, and no more can be numbered.
+    const MOST_CHUNKS: usize = 1 << 23;
+
     /// Allocates a block whose item `i` is `item(i)`, and builds it in place.
     fn block<T, const N: usize, H: Default>(
         item: impl FnMut(usize) -> T,

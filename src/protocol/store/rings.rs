@@ -7,7 +7,7 @@
 use core::cell::Cell;
 
 /// Nodes from here up are heads, with their list's number in the low half.
-const FIRST_HEAD: u32 = 1 << 31;
+pub(super) const FIRST_HEAD: u32 = 1 << 31;
 
 /// The node that heads list `number`.
 const fn head(number: usize) -> u32 {

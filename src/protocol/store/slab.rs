@@ -9,7 +9,7 @@ use core::{cell::Cell, mem::replace, num::NonZero};
 
 use super::{
     memory::{enlarge, next_room, Block, Directory, Memory, Owned, Shortage},
-    rings::{Links, Nodes, Rings},
+    rings::{Links, Nodes, Rings, FIRST_HEAD},
     wheel::{Tick, Wheel},
 };
 
@@ -127,6 +127,8 @@ fn by_time<'a, S: 'a, M: Memory>(chunks: &'a [Option<Chunk<S, M>>]) -> impl Node
 
 impl<S, M: Memory> Slab<S, M> {
     pub(super) fn new() -> Option<Self> {
+        // A handle is also a node of a queue.
+        const { assert!(M::MOST_CHUNKS <= (FIRST_HEAD >> SLOT_BITS) as usize) };
         Some(Self {
             chunks: Default::default(),
             count: 0,
@@ -240,11 +242,12 @@ impl<S, M: Memory> Slab<S, M> {
         self.chunks.len().saturating_sub(self.count) > self.chunks.len() / 8
     }
 
-    /// What it lacks to take another slot.
+    /// What it lacks to take another slot, if more memory would help.
     pub(super) fn shortage(&self) -> Option<Shortage> {
         match self.by_room().first(OPEN) {
             Some(_) => None,
             None if self.has_gaps() => Some(Shortage::Chunk(0)),
+            None if self.chunks.len() >= M::MOST_CHUNKS => None,
             None => Some(Shortage::Chunk(next_room(&self.chunks))),
         }
     }

@@ -293,7 +293,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         }
     }
 
-    /// What it lacks for one more value.
+    /// What it lacks for one more value, if more memory would help.
     pub(crate) fn shortage(&self) -> Option<Shortage> {
         (self.index.shortage(self.len)).or_else(|| self.slab.shortage())
     }

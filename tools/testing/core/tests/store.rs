@@ -264,3 +264,34 @@ fn memory_goes_back_as_values_do() {
         );
     }
 }
+
+#[test]
+fn a_table_with_no_more_handles_asks_for_no_more_memory() {
+    struct TwoChunks;
+
+    impl Memory for TwoChunks {
+        type Box<T> = Counted<T>;
+        type Directory<T> = Vec<T>;
+        const MOST_CHUNKS: usize = 2;
+
+        fn block<T, const N: usize, H: Default>(
+            item: impl FnMut(usize) -> T,
+        ) -> Option<Owned<Self, T, N, H>> {
+            Heap::block(item)
+        }
+    }
+
+    type Small = Table<Value, TwoChunks, QUEUES>;
+    let mut table = Small::new(HashKey([0; 5])).unwrap();
+    let insert = |table: &mut Small| loop {
+        match table.insert(Value::default().keys(), |_| 1) {
+            Ok(handle) => break Some(handle),
+            Err(Full) => table.supply(Small::allocate(table.shortage()?).unwrap()),
+        }
+    };
+    let handles: Vec<_> = (0..3 * SLOTS).map_while(|_| insert(&mut table)).collect();
+    assert_eq!(handles.len(), 2 * SLOTS);
+
+    table.remove(Which::At(handles[0]), |_| Some(())).unwrap();
+    assert_eq!(insert(&mut table), Some(handles[0]));
+}
