@@ -55,6 +55,17 @@ impl Figure {
             target,
         }
     }
+
+    /// The mean of each figure over several runs of one workload.
+    pub fn means(mut runs: Vec<Vec<Self>>) -> Vec<Self> {
+        let count = runs.len() as f64;
+        let mut means = runs.pop().unwrap_or_default();
+        for (place, mean) in means.iter_mut().enumerate() {
+            let others: f64 = runs.iter().map(|run| run[place].value).sum();
+            mean.value = (mean.value + others) / count;
+        }
+        means
+    }
 }
 
 struct Row {

@@ -21,6 +21,11 @@ pub fn settle() -> Result<()> {
     write("/proc/sys/vm/compaction_proactiveness", "0")?;
     write("/proc/sys/vm/dirty_writeback_centisecs", "0")?;
     write("/proc/sys/vm/stat_interval", "3600")?;
+    write("/sys/kernel/mm/transparent_hugepage/enabled", "never")?;
+    let damon = Path::new("/sys/module/damon_stat/parameters/enabled");
+    if damon.exists() {
+        write(damon, "N")?;
+    }
     // Work left over from the boot would be taken for an idle kernel's, and subtracted.
     thread::sleep(Duration::from_secs(900));
     Ok(())

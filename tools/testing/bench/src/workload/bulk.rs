@@ -31,7 +31,13 @@ pub enum Variant {
     Traced,
 }
 
+/// An idle kernel's variation weighs too much on few lives, so a small size gets up to ten runs.
 pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
+    let runs = (0..(TYPICAL / size).clamp(1, 10)).map(|_| run(side, size, variant));
+    runs.collect::<Result<_>>().map(Figure::means)
+}
+
+fn run(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
     let is_traced = side.is_module() && variant == Variant::Traced;
     if is_traced && !Path::new(TRACEPOINT).exists() {
         eprintln!("  left out: this kernel, like 6.1, gives a livepatch no tracepoints");
