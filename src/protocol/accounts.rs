@@ -19,8 +19,9 @@ pub(super) const CLASSES: usize = Class::Inherited as usize + 1;
 pub(super) struct Account {
     pub(super) owner: Owner,
     pub(super) quota: Option<u32>,
-    /// Its entries of each class.
-    pub(super) classes: [u32; CLASSES],
+    /// Its entries that count against the quota, and those of them that cannot be evicted.
+    pub(super) charged: u32,
+    pub(super) alive: u32,
     /// Charged entries of earlier generations that are not freed yet.
     pub(super) stale: u32,
     /// What ended the last generation.
@@ -36,18 +37,12 @@ impl Account {
     #[inline(always)]
     pub(super) fn count_entry(&mut self, state: State, class: Class, change: i32) {
         self.stats.add(state.figure(), i64::from(change) as u64);
-        if let Some(count) = self.classes.get_mut(class as usize) {
-            *count = count.wrapping_add_signed(change);
+        if class != Class::Inherited {
+            self.charged = self.charged.wrapping_add_signed(change);
         }
-    }
-
-    pub(super) fn entries_of(&self, class: Class) -> u32 {
-        self.classes.get(class as usize).copied().unwrap_or(0)
-    }
-
-    /// Its entries that count against the quota.
-    pub(super) fn charged(&self) -> u32 {
-        (self.stats.get(Figure::Total) as u32).wrapping_sub(self.entries_of(Class::Inherited))
+        if class == Class::Alive {
+            self.alive = self.alive.wrapping_add_signed(change);
+        }
     }
 }
 
@@ -68,7 +63,8 @@ impl<M: Memory> Accounts<M> {
         let accounts = M::block(|number| Account {
             owner: Owner(number as u32),
             quota: None,
-            classes: [0; CLASSES],
+            charged: 0,
+            alive: 0,
             stale: 0,
             purged_by: FreeReason::Reset,
             requests: 0,

@@ -140,14 +140,14 @@ impl<M: Memory> IdMap<M> {
             #[inline(always)]
             move |it, at| it.received(message, step.mad, link == Link::Roce, at),
         );
-        let Some((owner, sl_cm_id, _)) = ids else {
+        let Some((function, sl_cm_id)) = ids else {
             return self.receive_unmapped(message);
         };
         match is_sidr {
             true => mad.set_local_id(sl_cm_id),
             false => mad.set_remote_id(sl_cm_id),
         }
-        Verdict::Pass(Some(owner.function()))
+        Verdict::Pass(Some(function))
     }
 
     #[cold]

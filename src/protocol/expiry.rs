@@ -7,12 +7,12 @@ use super::{
     host::{FreeReason, Host},
     id_map::IdMap,
     rules::{rarely, Connection, End, Phase, Unanswered, Wait},
-    store::{Handle, Memory, Table, Tick, Value},
+    store::{Handle, Handles, Memory, Table, Tick, Value},
     time::{Instant, Span},
 };
 
 /// The values of each table that one call visits. It bounds how long the handlers wait.
-const BATCH: i32 = 512;
+const BATCH: usize = 512;
 
 impl<M: Memory> IdMap<M> {
     /// When [`Self::expire`] next has work. That may be in the past.
@@ -33,12 +33,12 @@ impl<M: Memory> IdMap<M> {
             now.tick(),
             |map| &mut map.entries,
             #[inline(always)]
-            |map, handle| map.visit_entry(host, handle, now),
+            |map, due| map.visit_entries(host, due, now),
         );
         self.visit_batch(
             now.tick(),
             |map| &mut map.requests.table,
-            |map, handle| map.visit_request(handle, now),
+            |map, due| due.for_each(|handle| map.visit_request(handle, now)),
         );
     }
 
@@ -46,7 +46,7 @@ impl<M: Memory> IdMap<M> {
         &mut self,
         now: Tick,
         table: impl Fn(&mut Self) -> &mut Table<T, M, QUEUES>,
-        mut visit: impl FnMut(&mut Self, Handle),
+        mut visit: impl FnMut(&mut Self, Handles),
     ) {
         let mut left = BATCH;
         while left > 0 {
@@ -55,23 +55,20 @@ impl<M: Memory> IdMap<M> {
                 break;
             };
             // Looking at a chunk costs about as much as a value, even if nothing is due.
-            left = left.wrapping_sub(1);
-            for handle in due {
-                left = left.wrapping_sub(1);
-                visit(self, handle);
-            }
+            left = left.saturating_sub(due.len()).saturating_sub(1);
+            visit(self, due);
         }
         table(self).trim();
     }
 
     #[inline(always)]
-    fn visit_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) {
+    fn visit_entries(&mut self, host: &mut impl Host, due: Handles, now: Instant) {
         let ending = |it: &Connection| it.ending().map(FreeReason::of);
         let usual =
             |it: &Connection| matches!(it.phase, Phase::Disconnected).then(|| ending(it))?;
-        if self.free_if(host, handle, now, usual).is_none() {
-            rarely(move || {
-                if self.free_if(host, handle, now, ending).is_none() {
+        for handle in self.free_if(host, due, now, usual) {
+            rarely(|| {
+                for handle in self.free_if(host, handle.into(), now, ending) {
                     self.update(host, handle, |connection, _| connection.wake());
                 }
             });

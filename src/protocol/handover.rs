@@ -33,7 +33,9 @@ pub fn inherit(
             }
             map.wire_ids.note_in_use(pv_cm_id);
             let connection = Connection::inherited(legacy, moment(host));
-            map.insert(host, (owner, sl_cm_id, pv_cm_id), |it, _| *it = connection)
+            map.insert(host, (function, sl_cm_id, pv_cm_id), |it, _| {
+                *it = connection
+            })
         },
     )
 }

@@ -11,7 +11,7 @@ use super::{
     host::{moment, DropReason, Event, FreeReason, Host, Verdict},
     requests::{self, Filed, Requests},
     rules::{rarely, Case, Class, Connection, End, Moment, News, State, Step},
-    store::{Full, Handle, HashKey, Memory, Table, Which, SLOTS},
+    store::{Full, Handle, Handles, HashKey, Memory, Table, Which, SLOTS},
     time::Instant,
     wire_ids::WireIds,
 };
@@ -24,6 +24,9 @@ pub const PAGE_LEN: usize = SLOTS;
 
 /// The most memory that an entry or a request record adds to a growing map, with its indexes.
 pub const BYTES_PER_ITEM: usize = 100;
+
+/// Most hosts never have more entries, and so never pay for rehashing. The buckets take 512 KiB.
+const LEAST_BUCKETS: usize = 1 << 16;
 
 /// The classes that can make room, least valuable first.
 const EVICTION_ORDER: [Class; 4] = [
@@ -47,8 +50,8 @@ fn queue(function: Function, class: Class) -> usize {
     first_queue(function).wrapping_add(class as usize)
 }
 
-/// An entry's owner, the id that this chose, and its wire id.
-pub(super) type Ids = (Owner, u32, u32);
+/// An entry's function, and the id by which a message's receiver knows the entry.
+type Translation = (Function, u32);
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +78,7 @@ impl<M: Memory> IdMap<M> {
     /// An empty map, or `None` for lack of memory.
     pub fn new(seed: Seed) -> Option<Self> {
         Some(Self {
-            entries: Table::new(HashKey(seed.hash_key))?,
+            entries: Table::new(HashKey(seed.hash_key), LEAST_BUCKETS)?,
             requests: Requests::new(HashKey(seed.hash_key))?,
             accounts: Accounts::new()?,
             wire_ids: WireIds::starting_near(seed.first_id),
@@ -141,8 +144,8 @@ impl<M: Memory> IdMap<M> {
             return;
         }
         (account.owner, account.purged_by) = (account.owner.next_generation(), reason);
-        account.stale = account.stale.saturating_add(account.charged());
-        account.classes = [0; CLASSES];
+        account.stale = account.stale.saturating_add(account.charged);
+        (account.charged, account.alive) = (0, 0);
         for &gauge in Figure::ALL.iter().filter(|it| it.is_gauge()) {
             account.stats.set(gauge, 0);
         }
@@ -182,26 +185,39 @@ impl<M: Memory> IdMap<M> {
         Verdict::Drop(reason)
     }
 
-    /// Whether `function` may have one more entry, after evicting its own if that helps.
+    /// A function's quota. It is 0 while resets have left more than that to be freed, so that a
+    /// guest which resets itself again and again cannot outrun the cleanup.
     #[inline(always)]
-    pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
+    fn quota_now(&self, host: &impl Host, function: Function) -> u32 {
         let account = self.accounts.of(function);
         let quota = account.quota.unwrap_or_else(|| host.quota());
-        // A guest that resets itself again and again must not outrun the cleanup.
-        account.stale <= quota && (account.charged() < quota || self.evict(host, function, quota))
+        if account.stale <= quota {
+            quota
+        } else {
+            0
+        }
     }
 
-    #[cold]
-    fn evict(&mut self, host: &mut impl Host, function: Function, quota: u32) -> bool {
-        let can_help = self.accounts.of(function).entries_of(Class::Alive) < quota;
-        can_help
-            && (0..EVICTIONS_PER_CALL).any(|_| {
+    /// Whether `function` may have one more entry.
+    #[inline(always)]
+    pub(super) fn has_room(&self, host: &impl Host, function: Function) -> bool {
+        self.accounts.of(function).charged < self.quota_now(host, function)
+    }
+
+    /// The same, after evicting its own entries if that helps.
+    pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
+        if self.accounts.of(function).alive < self.quota_now(host, function) {
+            for _ in 0..EVICTIONS_PER_CALL {
+                if self.has_room(host, function) {
+                    break;
+                }
                 let oldest = |&class| self.entries.oldest(queue(function, class));
                 if let Some(victim) = EVICTION_ORDER.iter().find_map(oldest) {
                     self.free(host, victim, FreeReason::Evicted);
                 }
-                self.accounts.of(function).charged() < quota
-            })
+            }
+        }
+        self.has_room(host, function)
     }
 
     /// Adds an entry, whose connection `fill` builds in its slot.
@@ -209,9 +225,11 @@ impl<M: Memory> IdMap<M> {
     pub(super) fn insert(
         &mut self,
         host: &mut impl Host,
-        (owner, sl_cm_id, pv_cm_id): Ids,
+        (function, sl_cm_id, pv_cm_id): (Function, u32, u32),
         fill: impl FnOnce(&mut Connection, &Requests<M>),
     ) -> Result<(), Full> {
+        let account = self.accounts.of_mut(function);
+        let owner = account.owner;
         let keys = [Entry::sl_key(owner, sl_cm_id), Entry::pv_key(pv_cm_id)];
         let handle = self.entries.insert(
             keys.map(Some),
@@ -220,11 +238,10 @@ impl<M: Memory> IdMap<M> {
                 (entry.owner, entry.sl_cm_id, entry.pv_cm_id) = (owner, sl_cm_id, pv_cm_id);
                 fill(&mut entry.connection, &self.requests);
                 let (state, class) = (entry.connection.state(), entry.connection.class());
-                let account = self.accounts.of_mut(owner.function());
                 account.count_entry(state, class, 1);
                 account.stats.up(Figure::Total);
                 account.stats.raise_peak(account.stats.get(Figure::Total));
-                queue(owner.function(), class)
+                queue(function, class)
             },
         )?;
         self.live = self.live.wrapping_add(1);
@@ -244,7 +261,7 @@ impl<M: Memory> IdMap<M> {
         which: Which,
         step: Step<'_>,
         rule: impl Fn(&mut Connection, Moment) -> News + Copy,
-    ) -> Option<Ids> {
+    ) -> Option<Translation> {
         // The rule is the same in each case, but the compiler fits a copy of it to each.
         let found = match self.commit(host, which, Some((step, Case::ByTheBook)), rule) {
             Ok(ids) => return Some(ids),
@@ -278,18 +295,19 @@ impl<M: Memory> IdMap<M> {
         which: Which,
         step: Option<(Step<'_>, Case)>,
         mut rule: impl FnMut(&mut Connection, Moment) -> News,
-    ) -> Result<Ids, Option<Handle>> {
+    ) -> Result<Translation, Option<Handle>> {
         let (accounts, requests) = (&mut self.accounts, &mut self.requests);
         self.entries.update(
             which,
             #[inline(always)]
             |entry| {
                 let (at, old) = (moment(host), &entry.connection);
-                let ids @ (owner, sl_cm_id, _) = (entry.owner, entry.sl_cm_id, entry.pv_cm_id);
+                let (owner, sl_cm_id) = (entry.owner, entry.sl_cm_id);
                 let account = accounts.of_mut(owner.function());
                 if let Some((step, case)) = step {
-                    (case.fits(step, old) && old.owns(step) && account.owner == owner)
-                        .then_some(())?;
+                    // A function's key has its generation in it, but a wire id has none.
+                    let is_current = || step.sender == End::Function || account.owner == owner;
+                    (case.fits(step, old) && old.owns(step) && is_current()).then_some(())?;
                 }
                 let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
                 let news = rule(&mut entry.connection, at);
@@ -299,11 +317,12 @@ impl<M: Memory> IdMap<M> {
 
                 account.count_entry(old_state, old_class, -1);
                 account.count_entry(state, class, 1);
-                match step.map(|it| it.0.sender) {
-                    Some(End::Function) => account.stats.up(Figure::Multiplexed),
-                    Some(End::Peer) => account.stats.up(Figure::Demuxed),
-                    None => {}
-                }
+                let (figure, id) = match step.map(|it| it.0.sender) {
+                    Some(End::Function) => (Some(Figure::Multiplexed), entry.pv_cm_id),
+                    Some(End::Peer) => (Some(Figure::Demuxed), sl_cm_id),
+                    None => (None, sl_cm_id),
+                };
+                figure.inspect(|&it| account.stats.up(it));
                 account.stats.count_news(news, || new.opening.age(at.now));
                 if let Some((cause, resends)) = Cause::of(news) {
                     let failure = Failure::new(at.now, cause, resends, new.opening, sl_cm_id);
@@ -317,23 +336,23 @@ impl<M: Memory> IdMap<M> {
                     requests.release(accounts, ended, (owner, sl_cm_id), keep_until);
                 }
                 let moved_to = (class != old_class).then(|| queue(owner.function(), class));
-                Some((ids, due, moved_to))
+                Some(((owner.function(), id), due, moved_to))
             },
         )
     }
 
-    /// Frees an entry that is left over from a reset, or for which there is a reason.
+    /// Frees each entry that is left over from a reset or has a reason, and returns the others.
     #[inline(always)]
     pub(super) fn free_if(
         &mut self,
         host: &mut impl Host,
-        handle: Handle,
+        handles: Handles,
         now: Instant,
-        reason: impl FnOnce(&Connection) -> Option<FreeReason>,
-    ) -> Option<()> {
+        reason: impl Fn(&Connection) -> Option<FreeReason>,
+    ) -> Handles {
         let (accounts, requests) = (&mut self.accounts, &mut self.requests);
-        self.entries.remove(
-            Which::At(handle),
+        self.entries.remove_all(
+            handles,
             #[inline(always)]
             |entry| {
                 let (account, old) = (accounts.of_mut(entry.owner.function()), &entry.connection);
@@ -361,7 +380,7 @@ impl<M: Memory> IdMap<M> {
 
     #[cold]
     pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.free_if(host, handle, host.now(), |_| Some(reason));
+        self.free_if(host, handle.into(), host.now(), |_| Some(reason));
     }
 }
 

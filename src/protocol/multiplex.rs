@@ -82,7 +82,7 @@ impl<M: Memory> IdMap<M> {
         let owner = self.accounts.of(function).owner;
         if Connection::can_open(message, mad) {
             match self.by_sl_cm_id(owner, mad.local_id()) {
-                None => return self.open(host, port, owner, message, mad),
+                None => return self.open(host, port, function, message, mad),
                 Some((handle, entry)) if entry.connection.can_be_replaced() => {
                     let pv_cm_id = entry.pv_cm_id;
                     self.open_again(host, port, owner, handle, message, mad);
@@ -104,7 +104,7 @@ impl<M: Memory> IdMap<M> {
             #[inline(always)]
             move |it, at| it.sent(message, step.mad, at),
         );
-        let Some((_, _, pv_cm_id)) = ids else {
+        let Some((_, pv_cm_id)) = ids else {
             return Ok(self.unmapped(host, port, function, message, mad));
         };
         mad.set_local_id(pv_cm_id);
@@ -118,27 +118,43 @@ impl<M: Memory> IdMap<M> {
         Verdict::Pass(Some(function))
     }
 
-    /// Makes an entry.
+    /// Makes an entry, if there is room or some can be made.
     #[inline(always)]
     fn open(
         &mut self,
         host: &mut impl Host,
         port: u8,
-        owner: Owner,
+        function: Function,
         message: Message,
         mad: &mut Mad,
     ) -> Result<Verdict, Full> {
-        if !self.make_room(host, owner.function()) {
-            self.fail_unmapped(host, port, owner.function(), mad, Cause::OverQuota);
-            return Ok(Verdict::Drop(DropReason::OverQuota));
+        if self.has_room(host, function) && !self.wire_ids.may_be_in_use() {
+            return self.add(host, port, function, message, mad);
         }
-        if self.wire_ids.may_be_in_use() {
+        rarely(move || {
+            if !self.make_room(host, function) {
+                self.fail_unmapped(host, port, function, mad, Cause::OverQuota);
+                return Ok(Verdict::Drop(DropReason::OverQuota));
+            }
             self.skip_wire_ids_in_use(host.now());
-        }
+            self.add(host, port, function, message, mad)
+        })
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        host: &mut impl Host,
+        port: u8,
+        function: Function,
+        message: Message,
+        mad: &mut Mad,
+    ) -> Result<Verdict, Full> {
+        let owner = self.accounts.of(function).owner;
         let (at, pv_cm_id, mut answered) = (moment(host), self.wire_ids.candidate(), None);
         self.insert(
             host,
-            (owner, mad.local_id(), pv_cm_id),
+            (function, mad.local_id(), pv_cm_id),
             #[inline(always)]
             |connection, requests| {
                 let (record, request) = request_behind(requests, owner, message, mad);
@@ -149,9 +165,9 @@ impl<M: Memory> IdMap<M> {
         self.wire_ids.advance(at.now);
         if let Some(record) = answered {
             self.requests
-                .answer(&mut self.accounts, record, owner.function(), mad.local_id());
+                .answer(&mut self.accounts, record, function, mad.local_id());
         }
-        Ok(self.pass(owner.function(), mad, pv_cm_id))
+        Ok(self.pass(function, mad, pv_cm_id))
     }
 
     /// Follows a message that could open a connection, under an id that has one already.

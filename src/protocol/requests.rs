@@ -25,6 +25,8 @@ const BY_TRANSACTION: bool = SECOND;
 const SHARED: usize = 115_000;
 /// Records that a function can always have.
 const RESERVED: usize = 256;
+/// Enough for the handshakes of a busy host, in 32 KiB.
+const LEAST_BUCKETS: usize = 4096;
 
 /// Senders may share an id and a transaction, so that an answer cannot tell them apart. This many
 /// are answered in the order that they came. Any more have a record only for their timeout REJ,
@@ -92,8 +94,12 @@ fn transaction_key(owner: Owner, transaction: Opaque, id: u32, rank: u8) -> Key 
     key(transaction, id, (owner.0 << u8::BITS) | u32::from(rank))
 }
 
+fn sender_key(guid: Opaque, id: u32) -> Key {
+    key(guid, id, 1)
+}
+
 fn sole_key(id: u32) -> Key {
-    Key(1, id, 0, 0)
+    Key(0, id, 0, 0)
 }
 
 impl Default for Filed {
@@ -111,7 +117,7 @@ impl Value for Filed {
         let (record, id) = (&self.record, self.record.peer_cm_id);
         match (by, self.rank) {
             (BY_SENDER, SOLE) => Some(sole_key(id)),
-            (BY_SENDER, _) => Some(key(record.request.guid, id, 0)),
+            (BY_SENDER, _) => Some(sender_key(record.request.guid, id)),
             (BY_TRANSACTION, TWINS..) => None,
             (BY_TRANSACTION, rank) => {
                 Some(transaction_key(self.owner, record.transaction, id, rank))
@@ -137,7 +143,7 @@ pub(super) struct Requests<M: Memory> {
 
 impl<M: Memory> Requests<M> {
     pub(super) fn new(hash_key: HashKey) -> Option<Self> {
-        Table::new(hash_key).map(|table| Self { table, ranked: 0 })
+        Table::new(hash_key, LEAST_BUCKETS).map(|table| Self { table, ranked: 0 })
     }
 
     /// A function gets up to twice what is still free, so each flood leaves a third.
@@ -154,7 +160,7 @@ impl<M: Memory> Requests<M> {
     pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
         match self.sole(id) {
             Some((handle, filed)) if filed.record.request.guid == guid => Some((handle, filed)),
-            _ => self.table.find(BY_SENDER, key(guid, id, 0)),
+            _ => self.table.find(BY_SENDER, sender_key(guid, id)),
         }
     }
 

@@ -95,7 +95,7 @@ impl Connection {
     pub(super) fn await_rtu(&mut self, phase: Phase, at: Moment) {
         let earlier = self.wait.deadline();
         (self.phase, self.wait) = (phase, Wait::for_answer(self.timing.window_end(at)));
-        if earlier != Tick::NEVER {
+        if earlier > self.wait.due && earlier != Tick::NEVER {
             self.wait.extend(earlier);
         }
     }

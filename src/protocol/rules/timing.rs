@@ -25,11 +25,11 @@ const fn nanos_of(exponent: u8) -> u64 {
     4096 << (exponent & 31)
 }
 
-/// The same as a [`Span`], for each exponent.
+/// The same as a [`Span`]. It has a place for every byte, so that a lookup needs no mask.
 #[expect(clippy::indexing_slicing, reason = "it is worked out at build time")]
-const SPANS: [Span; 32] = {
-    let (mut spans, mut exponent) = ([Span(0); 32], 0);
-    while exponent < 32 {
+const SPANS: [Span; 256] = {
+    let (mut spans, mut exponent) = ([Span(0); 256], 0);
+    while exponent < spans.len() {
         spans[exponent] = Span::covering(nanos_of(exponent as u8));
         exponent += 1;
     }
@@ -83,8 +83,8 @@ impl Timing {
     }
 
     /// The time from one transmission to the next, in the units of a [`Span`].
-    fn interval(self) -> u32 {
-        let units = |exponent: u8| SPANS.get(usize::from(exponent & 31)).map_or(0, |it| it.0);
+    fn interval(&self) -> u32 {
+        let units = |exponent: u8| SPANS.get(usize::from(exponent)).map_or(0, |it| it.0);
         units(self.response).wrapping_add(units(self.ack))
     }
 
@@ -95,20 +95,20 @@ impl Timing {
     }
 
     /// How long the sender of a message may go on resending it.
-    pub(crate) fn window(self) -> Span {
+    pub(crate) fn window(&self) -> Span {
         let sends = u32::from(self.retries).wrapping_add(1);
         Span(sends.wrapping_mul(self.interval()).wrapping_add(MARGIN.0))
     }
 
     /// When the resends of a message are over.
     #[inline(always)]
-    pub(crate) fn window_end(self, at: Moment) -> Tick {
+    pub(crate) fn window_end(&self, at: Moment) -> Tick {
         at.after(self.window().0)
     }
 
     /// When no straggler can follow a connection's last message any more.
     #[inline(always)]
-    pub(crate) fn hold_end(self, at: Moment) -> Tick {
+    pub(crate) fn hold_end(&self, at: Moment) -> Tick {
         at.after(self.interval().wrapping_mul(2))
     }
 

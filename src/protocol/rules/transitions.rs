@@ -46,37 +46,48 @@ impl Connection {
         request: &Request,
         at: Moment,
     ) {
-        *self = Self::new(Phase::Sidr, Wait::FOR_EVER);
+        // This names every field, so that nothing of the slot's last connection can stay.
+        let Self {
+            phase,
+            wait,
+            timing,
+            peer_cm_id,
+            peer_guid,
+            qpn,
+            lap,
+            is_inherited,
+            opening,
+        } = self;
+        (*lap, *is_inherited) = (Lap::None, false);
         if matches!(message, Message::Req | Message::SidrReq) {
-            self.opening = Opening::of(mad, message, End::Function, port, at.now);
+            (*peer_cm_id, *peer_guid) = (0, UNKNOWN);
+            *opening = Opening::of(mad, message, End::Function, port, at.now);
         } else {
-            (self.peer_cm_id, self.peer_guid) = (mad.remote_id(), request.guid);
-            (self.timing, self.opening) = (request.timing, request.opening);
+            (*peer_cm_id, *peer_guid) = (mad.remote_id(), request.guid);
+            *opening = request.opening;
             if request.opening.port == 0 {
-                self.opening = Opening::of(mad, message, End::Function, port, at.now);
-                self.opening.opened_by = Some(End::Peer);
+                *opening = Opening::of(mad, message, End::Function, port, at.now);
+                opening.opened_by = Some(End::Peer);
             }
         }
         let (mra, doubt) = (0, Doubt::None);
         let outlook = Outlook::abandoned_if(request.abandoned);
-        match message {
-            Message::Req => {
-                (self.timing, self.qpn) = (Timing::of(mad), mad.req_qpn());
-                self.phase = Phase::ReqSent { mra, doubt };
-            }
-            Message::Rep => {
-                (self.phase, self.qpn) = (Phase::RepSent(Replies::new(outlook, at)), mad.rep_qpn());
-            }
-            Message::Mra => {
-                self.phase = Phase::MraSent {
-                    mra,
-                    doubt,
-                    outlook,
-                }
-            }
-            _ => {}
-        }
-        self.wait = Wait::for_answer(self.timing.window_end(at));
+        (*timing, *qpn) = match message {
+            Message::Req => (Timing::of(mad), mad.req_qpn()),
+            Message::Rep => (request.timing, mad.rep_qpn()),
+            _ => (request.timing, Self::ANY_QPN),
+        };
+        *phase = match message {
+            Message::Req => Phase::ReqSent { mra, doubt },
+            Message::Rep => Phase::RepSent(Replies::new(outlook, at)),
+            Message::Mra => Phase::MraSent {
+                mra,
+                doubt,
+                outlook,
+            },
+            _ => Phase::Sidr,
+        };
+        *wait = Wait::for_answer(timing.window_end(at));
         if message == Message::Mra {
             self.acknowledge(mad, at);
         }

@@ -36,7 +36,7 @@ impl Wait {
         }
     }
 
-    pub(crate) fn deadline(self) -> Tick {
+    pub(crate) fn deadline(&self) -> Tick {
         Tick(self.due.0.saturating_add(self.grace.into()))
     }
 

@@ -13,7 +13,7 @@ use super::{
 };
 
 /// The buckets of each index in one page.
-const BUCKETS: usize = 512;
+const BUCKETS: usize = 256;
 
 /// Selects a value's first key, and its index.
 pub(crate) const FIRST: bool = false;
@@ -75,6 +75,8 @@ impl HashKey {
 
 pub(super) struct Index<M: Memory> {
     pages: M::Directory<Page<M>>,
+    /// It never has fewer.
+    least_pages: usize,
     /// The hash bits that would number the pages if there were a power of two of them.
     mask: usize,
     /// The highest of those bits, in which a page differs from its buddy.
@@ -87,15 +89,22 @@ pub(super) struct Index<M: Memory> {
 }
 
 impl<M: Memory> Index<M> {
-    pub(super) fn new(hash_key: HashKey) -> Self {
-        Self {
-            pages: Default::default(),
+    pub(super) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
+        let least_pages = least_buckets.div_ceil(BUCKETS);
+        let mut index = Self {
+            pages: Directory::with_room(least_pages)?,
+            least_pages,
             mask: 0,
             top_bit: 0,
             buckets: 0,
             sparse_below: 0,
             hash_key,
+        };
+        for _ in 0..least_pages {
+            index.pages.push(M::block(|_| Chains::ended())?);
         }
+        index.count_pages();
+        Some(index)
     }
 
     /// It is in the key's own page or, if that is not there yet, in its buddy.
@@ -133,7 +142,11 @@ impl<M: Memory> Index<M> {
         self.mask = pages.next_power_of_two().wrapping_sub(1);
         self.top_bit = pages.next_power_of_two() / 2;
         self.buckets = pages.saturating_mul(BUCKETS);
-        self.sparse_below = if pages > 1 { self.buckets / 8 } else { 0 };
+        self.sparse_below = if pages > self.least_pages {
+            self.buckets / 8
+        } else {
+            0
+        };
     }
 
     /// Each bucket of the last page, after its buddy, whose hashes differ in one bit.

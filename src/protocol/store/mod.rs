@@ -14,6 +14,6 @@ mod wheel;
 
 pub(super) use index::{HashKey, Key, FIRST, SECOND};
 pub use memory::{Block, Directory, Full, Memory, Owned};
-pub(super) use slab::{Handle, SLOTS};
+pub(super) use slab::{Handle, Handles, SLOTS};
 pub(super) use table::{Table, Value, Which};
 pub(super) use wheel::Tick;

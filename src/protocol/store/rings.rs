@@ -4,7 +4,10 @@
 //!
 //! A list's head is a node too, so a node can leave its list without knowing which that is.
 
-use core::cell::Cell;
+use core::{
+    cell::Cell,
+    sync::atomic::{compiler_fence, Ordering},
+};
 
 /// Nodes from here up are heads, with their list's number in the low half.
 pub(super) const FIRST_HEAD: u32 = 1 << 31;
@@ -16,8 +19,8 @@ const fn head(number: usize) -> u32 {
 
 #[derive(Clone, Default)]
 pub(super) struct Links {
-    previous: Cell<u32>,
     next: Cell<u32>,
+    previous: Cell<u32>,
 }
 
 impl Links {
@@ -59,6 +62,8 @@ impl<'a, N: Nodes<'a>> Rings<'a, N> {
             change(links);
         } else if let Some(links) = self.0.get(usize::from(node as u16)) {
             change(links);
+            // It emits nothing, but keeps the compiler from merging the arms, which costs a jump.
+            compiler_fence(Ordering::Release);
         }
     }
 

@@ -5,7 +5,7 @@
 //! Chunks are small, so that the few survivors of a large table pin little memory. The wheel holds
 //! chunks rather than slots, so most changes of a deadline only set a bit.
 
-use core::{cell::Cell, mem::replace, num::NonZero};
+use core::{cell::Cell, num::NonZero};
 
 use super::{
     memory::{enlarge, next_room, Block, Directory, Memory, Owned, Shortage},
@@ -47,9 +47,21 @@ impl Handle {
 }
 
 /// Some slots of one chunk.
+#[derive(Clone, Copy)]
 pub(crate) struct Handles {
-    chunk: u32,
+    pub(super) chunk: u32,
     slots: u64,
+}
+
+impl Handles {
+    pub(crate) fn len(self) -> usize {
+        self.slots.count_ones() as usize
+    }
+
+    pub(super) fn without(self, others: Self) -> Self {
+        let slots = self.slots & !others.slots;
+        Self { slots, ..self }
+    }
 }
 
 impl From<Handle> for Handles {
@@ -63,9 +75,9 @@ impl Iterator for Handles {
     type Item = Handle;
 
     fn next(&mut self) -> Option<Handle> {
-        let rest = self.slots.wrapping_sub(1) & self.slots;
-        let slots = Some(replace(&mut self.slots, rest)).filter(|&it| it != 0)?;
-        Some(Handle((self.chunk << SLOT_BITS) | slots.trailing_zeros()))
+        let slot = NonZero::new(self.slots)?.trailing_zeros();
+        self.slots &= self.slots.wrapping_sub(1);
+        Some(Handle((self.chunk << SLOT_BITS) | slot))
     }
 }
 
@@ -96,15 +108,20 @@ impl Head {
         due < self.due
     }
 
-    pub(super) fn is_full(&self) -> bool {
-        self.vacant.get() == 0
+    /// Marks the slot that [`Slab::vacancy`] gave as taken, and returns whether [`Slab::file`] has
+    /// to follow.
+    #[inline(always)]
+    pub(super) fn take_first(&mut self) -> bool {
+        let vacant = self.vacant.get_mut();
+        *vacant &= vacant.wrapping_sub(1);
+        *vacant == 0
     }
 
-    /// Marks a slot as vacant, and returns whether [`Slab::file`] has to follow.
+    /// Marks slots as vacant, and returns whether [`Slab::file`] has to follow.
     #[inline(always)]
-    pub(super) fn give_back(&self, handle: Handle) -> bool {
-        let was_full = self.is_full();
-        self.vacant.set(self.vacant.get() | handle.bit());
+    pub(super) fn give_back(&self, handles: Handles) -> bool {
+        let was_full = self.vacant.get() == 0;
+        self.vacant.set(self.vacant.get() | handles.slots);
         was_full || self.vacant.get() == ALL_VACANT
     }
 }
@@ -166,20 +183,35 @@ impl<S, M: Memory> Slab<S, M> {
         Some((items.get(handle.slot())?, head))
     }
 
+    /// Those of some slots that pass a test, and their chunk's head.
+    #[inline(always)]
+    pub(super) fn filter(
+        &self,
+        mut handles: Handles,
+        mut test: impl FnMut(Handle, &S) -> bool,
+    ) -> Option<(Handles, &Head)> {
+        let Block { items, head } = self.chunk(handles.chunk)?;
+        for handle in handles {
+            if !test(handle, items.get(handle.slot())?) {
+                handles = handles.without(handle.into());
+            }
+        }
+        Some((handles, head))
+    }
+
     #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<(&mut S, &mut Head)> {
         let Block { items, head } = self.chunk_mut(handle.chunk())?;
         Some((items.get_mut(handle.slot())?, head))
     }
 
-    /// Takes a vacant slot. If that was its chunk's last, [`Self::file`] has to follow.
+    /// The first vacant slot of a chunk.
     #[inline(always)]
-    pub(super) fn take(&mut self) -> Option<(Handle, &mut S, &mut Head)> {
+    pub(super) fn vacancy(&mut self) -> Option<(Handle, &mut S, &mut Head)> {
         let chunk = self.by_room().first(OPEN)?;
         let Block { items, head } = self.chunk_mut(chunk)?;
         let place = NonZero::new(head.vacant.get())?.trailing_zeros();
         let slot = items.get_mut(place as usize)?;
-        *head.vacant.get_mut() &= head.vacant.get().wrapping_sub(1);
         Some((Handle((chunk << SLOT_BITS) | place), slot, head))
     }
 
@@ -205,7 +237,7 @@ impl<S, M: Memory> Slab<S, M> {
         let Block { items, head } = self.chunk(chunk)?;
         let (mut slots, mut next) = (head.timed & !head.vacant.get(), Tick::NEVER);
         for handle in (Handles { chunk: 0, slots }) {
-            let due = items.get(handle.slot()).map_or(Tick::NEVER, &due_of);
+            let due = due_of(items.get(handle.slot())?);
             if due > now {
                 (slots, next) = (slots & !handle.bit(), next.min(due));
             }

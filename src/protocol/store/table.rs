@@ -79,13 +79,13 @@ pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
 }
 
 impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
-    /// An empty table, or `None` for lack of memory.
-    pub(crate) fn new(hash_key: HashKey) -> Option<Self> {
+    /// An empty table, or `None` for lack of memory. Each index keeps at least so many buckets.
+    pub(crate) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
         // A chunk must fit in a page.
         const { assert!(size_of::<Block<Slot<T>, SLOTS, Head>>() <= 4096) };
         Some(Self {
             slab: Slab::new()?,
-            index: Index::new(hash_key),
+            index: Index::new(hash_key, least_buckets)?,
             len: 0,
             queues: M::block(Links::empty)?,
         })
@@ -143,11 +143,12 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         if self.index.is_full(self.len) {
             return Err(Full);
         }
-        let (handle, slot, head) = self.slab.take().ok_or(Full)?;
+        let (handle, slot, head) = self.slab.vacancy().ok_or(Full)?;
         self.index.chain(keys, handle, &slot.next);
+        let is_full = head.take_first();
         let (queue, due) = (fill(&mut slot.value), slot.value.due());
         let last = slot.queue.enter(&self.queues.items, queue, handle.0);
-        let (is_sooner, is_full) = (head.set_due(handle, due), head.is_full());
+        let is_sooner = head.set_due(handle, due);
         self.rings().set_next(last, handle.0);
         self.len = self.len.wrapping_add(1);
         if is_full {
@@ -217,14 +218,48 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         let (keys, result) = (slot.value.keys(), last_look(&slot.value)?);
         self.unchain(keys, handle, slot);
         self.rings().bypass(&slot.queue);
-        if head.give_back(handle) {
+        if head.give_back(handle.into()) {
             self.slab.file(handle.chunk());
         }
-        self.len = self.len.wrapping_sub(1);
-        if self.len < self.index.sparse_below {
+        self.count_out(1);
+        Some(result)
+    }
+
+    /// Drops each of some values for which `last_look` returns `Some`, and returns the others.
+    #[inline(always)]
+    pub(crate) fn remove_all(
+        &mut self,
+        handles: Handles,
+        mut last_look: impl FnMut(&T) -> Option<()>,
+    ) -> Handles {
+        let gone = self.slab.filter(
+            handles,
+            #[inline(always)]
+            |handle, slot| {
+                let is_gone = last_look(&slot.value).is_some();
+                if is_gone {
+                    self.unchain(slot.value.keys(), handle, slot);
+                    self.rings().bypass(&slot.queue);
+                }
+                is_gone
+            },
+        );
+        let Some((gone, head)) = gone else {
+            return handles;
+        };
+        if head.give_back(gone) {
+            self.slab.file(gone.chunk);
+        }
+        self.count_out(gone.len());
+        handles.without(gone)
+    }
+
+    #[inline(always)]
+    fn count_out(&mut self, count: usize) {
+        self.len = self.len.wrapping_sub(count);
+        while self.len < self.index.sparse_below {
             self.shrink_index();
         }
-        Some(result)
     }
 
     #[inline(always)]
@@ -285,11 +320,10 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         self.slab.take_due(now, |slot| slot.value.due())
     }
 
-    /// Gives all memory back, if it is empty and nothing is left to come up.
+    /// Gives all chunks back, if it is empty and nothing is left to come up.
     pub(crate) fn trim(&mut self) {
         if self.len == 0 && self.slab.earliest() == Tick::NEVER {
             self.slab.clear();
-            self.index = Index::new(self.index.hash_key);
         }
     }
 

@@ -10,11 +10,13 @@ mod store;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
-    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Value as _, Which,
-    FIRST, SECOND, SLOTS,
+    Block, Directory, Full, Handle, Handles, HashKey, Key, Memory, Owned, Table, Tick, Value as _,
+    Which, FIRST, SECOND, SLOTS,
 };
 
 const QUEUES: usize = 4;
+/// In one page of an index.
+const BUCKETS: usize = 256;
 
 thread_local!(static BLOCKS: Rc<()> = Rc::default());
 
@@ -78,7 +80,7 @@ impl store::Value for Value {
 type Values = Table<Value, Heap, QUEUES>;
 
 fn table(random: &mut fastrand::Rng) -> Values {
-    Table::new(HashKey([(); 5].map(|()| random.u64(..)))).unwrap()
+    Table::new(HashKey([(); 5].map(|()| random.u64(..))), 2 * BUCKETS).unwrap()
 }
 
 fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
@@ -127,8 +129,13 @@ fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle,
 fn expire(table: &mut Values, now: u32) -> Vec<u32> {
     let mut names = Vec::new();
     while let Some(due) = table.take_due(Tick(now)) {
-        for handle in due {
-            names.push(table.get(handle).unwrap().name);
+        let kept: Handles =
+            table.remove_all(due, |it| (it.name % 5 != 0).then(|| names.push(it.name)));
+        assert!(kept.len() <= due.len());
+        for handle in kept {
+            let name = table.get(handle).unwrap().name;
+            assert_eq!(name % 5, 0);
+            names.push(name);
             remove(table, handle);
         }
     }
@@ -254,7 +261,10 @@ fn memory_goes_back_as_values_do() {
         insert(&mut table, name, 1, Tick(due));
     }
     let full = blocks() - empty;
-    assert!(full <= 100_000 / SLOTS + 100_000 / 512 + 2, "{full} blocks");
+    assert!(
+        full <= 100_000 / SLOTS + 100_000 / BUCKETS + 2,
+        "{full} blocks"
+    );
     for (now, most) in [(1, full * 2 / 5), (2, 10), (3, 0)] {
         expire(&mut table, now);
         assert!(
@@ -262,6 +272,23 @@ fn memory_goes_back_as_values_do() {
             "{} blocks at {now}",
             blocks() - empty
         );
+    }
+}
+
+#[test]
+fn an_index_grows_only_past_its_least_size() {
+    let mut table = table(&mut fastrand::Rng::with_seed(0));
+    let empty = blocks();
+    let pages = |table: &Values| blocks() - empty - table.count().div_ceil(SLOTS);
+    for _ in 0..2 {
+        for name in 0..2 * BUCKETS {
+            insert(&mut table, name as u32, 1, Tick(1));
+        }
+        assert_eq!(pages(&table), 0);
+        insert(&mut table, u32::MAX, 1, Tick(1));
+        assert_eq!(pages(&table), 1);
+        expire(&mut table, 1);
+        assert_eq!(blocks(), empty);
     }
 }
 
@@ -282,7 +309,7 @@ fn a_table_with_no_more_handles_asks_for_no_more_memory() {
     }
 
     type Small = Table<Value, TwoChunks, QUEUES>;
-    let mut table = Small::new(HashKey([0; 5])).unwrap();
+    let mut table = Small::new(HashKey([0; 5]), 0).unwrap();
     let insert = |table: &mut Small| loop {
         match table.insert(Value::default().keys(), |_| 1) {
             Ok(handle) => break Some(handle),

@@ -7,8 +7,8 @@ use crate::rig::{request, Rig};
 use mad::{Field, Mad, Message};
 use protocol::{DropReason, Figure, IdMap, Lock, SimulatedHost, Verdict};
 
-/// Enough for both tables to outgrow their first directory.
-const CONNECTIONS: u32 = 2100;
+/// Enough for both tables to outgrow their first directory, and the records their first index.
+const CONNECTIONS: u32 = 4400;
 
 /// Runs `work` with its first allocation failing, then its second, and so on.
 fn with_each_failure(work: impl Fn()) -> usize {
@@ -48,8 +48,9 @@ fn at_each_point_of_filling_it() {
         assert_eq!(rig.figure(Figure::Total), CONNECTIONS.into());
         assert_eq!(rig.device.map.request_count(), 0);
     });
-    // For each table: 46 chunks under three directories, and five pages of buckets under one.
-    assert_eq!(points, 2 * (46 + 3 + 5 + 1));
+    // For each table, 96 chunks under five directories. For the records, two more pages of
+    // buckets under a new one.
+    assert_eq!(points, 2 * (96 + 5) + 2 + 1);
 }
 
 /// Two peers share each id, so that records use both of their indexes.
