@@ -23,6 +23,7 @@ fn shifted_address(mad: &Mad) -> usize {
 }
 
 impl InHand {
+    #[cold]
     pub(crate) fn remember(&self, mad: &Mad, owner: Function) {
         let note = shifted_address(mad) | usize::from(owner.number());
         let claim = |word: &AtomicUsize| word.compare_exchange(0, note, Relaxed, Relaxed).is_ok();

@@ -33,7 +33,7 @@ pub(crate) struct Passage {
 }
 
 /// Tells the tracepoints and the log of a verdict, and returns the status that tells the driver.
-pub(crate) fn verdict<'a>(mut call: impl Call<'a>, came_with: Ids, verdict: Verdict) -> i32 {
+pub(crate) fn verdict<'a>(call: &mut impl Call<'a>, came_with: Ids, verdict: Verdict) -> i32 {
     let [old_local_id, old_remote_id] = came_with.0.map(u32::from_be);
     let function = match verdict {
         Verdict::Pass(owner) => owner.map(|owner| owner.number().into()),

@@ -10,10 +10,6 @@ use crate::{
     protocol::Instant,
 };
 
-/// The kernel's timer wheel rounds a delay up by as much as an eighth, so a delay longer than this
-/// is taken in steps.
-const LONGEST_LAST_SLEEP_NANOS: u64 = 4_000_000_000;
-
 /// Waking the cleanup costs thousands of instructions. Once it has caught up it rests this long,
 /// so that even a quiet device shares that cost between several entries. With a tick's rounding
 /// and the timer wheel's, an entry is still freed within the promised 5 s.
@@ -23,9 +19,11 @@ const REST_NANOS: u64 = 3_200_000_000;
 /// has a message every second then never pays for a wake.
 const SHORTEST_REST_NANOS: u64 = 2_000_000_000;
 
+// With the map first, one register in a handler points to both.
+#[repr(C)]
 pub(crate) struct Served {
-    pub(crate) host: KernelHost,
     pub(crate) map: IdMap,
+    pub(crate) host: KernelHost,
     /// The wire id that the C code would have used next.
     pub(crate) legacy_next_id: u32,
     cleanup: Cleanup,
@@ -83,11 +81,12 @@ impl Served {
     fn queue_cleanup(&mut self, deadline: Instant, rest_nanos: u64) {
         let rested = glue::now().nanos_later(SHORTEST_REST_NANOS);
         (self.queued_for, self.turn_from) = (deadline, deadline.max(rested));
-        self.cleanup
-            .run_in(match deadline.nanos_since(glue::now()) {
-                0 => 0,
-                left @ ..=LONGEST_LAST_SLEEP_NANOS => left.max(rest_nanos),
-                left => left / 4 * 3,
-            });
+        let delay = match deadline.nanos_since(glue::now()) {
+            0 => 0,
+            // The kernel rounds a delay up by as much as an eighth. So a long one is taken in
+            // steps, and ends no later than a rest would.
+            left => left.min((left + REST_NANOS) / 8 * 7).max(rest_nanos),
+        };
+        self.cleanup.run_in(delay);
     }
 }

@@ -4,7 +4,7 @@
 
 // The kernel crate's atomics cost a call for each access in a module, and C never touches these.
 use core::sync::atomic::{
-    AtomicBool, AtomicU32, AtomicU64, AtomicUsize,
+    AtomicU32, AtomicU64, AtomicUsize,
     Ordering::{Acquire, Relaxed, Release},
 };
 
@@ -27,9 +27,11 @@ use crate::{
 pub(crate) struct Slot {
     /// The address of the device that has claimed it, or 0.
     address: AtomicUsize,
-    /// A bit for each function that was reset since the map was last locked, and whether any is set.
+    /// A bit for each function that was reset since the map was last locked.
     resets: [AtomicU64; Function::COUNT / 64],
-    any_reset: AtomicBool,
+    /// The address of its map's device, or 0 if such a bit may be set. One look at it tells a
+    /// handler all that it must know.
+    ready_for: AtomicUsize,
     /// How many maps have left it for the C code. It changes only under the lock.
     hand_backs: AtomicU32,
     pub(crate) in_hand: InHand,
@@ -42,7 +44,7 @@ impl Slot {
         pin_init!(Self {
             address: AtomicUsize::new(0),
             resets: Default::default(),
-            any_reset: AtomicBool::new(false),
+            ready_for: AtomicUsize::new(0),
             hand_backs: AtomicU32::new(0),
             in_hand: InHand::default(),
             served <- new_mutex!(None),
@@ -77,7 +79,7 @@ impl Slot {
         self.hand_backs.fetch_add(is_hand_back.into(), Relaxed);
         self.address.store(0, Relaxed);
         let mut served = guard.take()?;
-        self.apply_resets(&mut served);
+        self.apply_resets(&mut served, 0);
         Some(served)
     }
 
@@ -85,17 +87,30 @@ impl Slot {
         self.hand_backs.load(Relaxed)
     }
 
-    /// Runs `action` under the lock, if there is a map. Every reset so far is applied first, so
-    /// that no MAD which follows a reset sees what the reset ended.
-    #[inline(always)]
+    /// Runs `action` under the lock, if there is a map.
     pub(crate) fn with_served<R>(
         &self,
         action: impl FnOnce(&mut Served) -> Option<R>,
     ) -> Option<R> {
+        self.with_map_of(None, action)
+    }
+
+    /// The same, but not for the map of another device than the one given. Every reset so far is
+    /// applied first, so that no MAD which follows a reset sees what the reset ended.
+    #[inline(always)]
+    fn with_map_of<R>(
+        &self,
+        device: Option<&IbDevice>,
+        action: impl FnOnce(&mut Served) -> Option<R>,
+    ) -> Option<R> {
         let mut guard = self.served.lock();
         let served = guard.as_deref_mut()?;
-        if self.any_reset.load(Relaxed) {
-            self.apply_resets(served);
+        let wanted = device.unwrap_or(served.device()).address();
+        if self.ready_for.load(Relaxed) != wanted {
+            if served.device().address() != wanted {
+                return None;
+            }
+            self.apply_resets(served, wanted);
         }
         // Two ways out, so that the usual one need not carry a result past the unlocking.
         let Some(result) = action(served) else {
@@ -113,13 +128,13 @@ impl Slot {
         let number = usize::from(function.number());
         if let Some(word) = self.resets.get(number / 64) {
             word.fetch_or(1 << (number % 64), Relaxed);
-            self.any_reset.store(true, Release);
+            self.ready_for.store(0, Release);
         }
     }
 
     #[cold]
-    fn apply_resets(&self, served: &mut Served) {
-        self.any_reset.swap(false, Acquire);
+    fn apply_resets(&self, served: &mut Served, ready_for: usize) {
+        self.ready_for.swap(ready_for, Acquire);
         for (first, word) in (0..).step_by(64).zip(&self.resets) {
             let bits = word.swap(0, Relaxed);
             let slaves = (0..64).filter(|bit| bits & (1 << bit) != 0);
@@ -152,13 +167,7 @@ impl<'a> MapLock<'a> {
 
     #[inline(always)]
     pub(crate) fn try_with<R>(&self, action: impl FnOnce(&mut Served) -> Option<R>) -> Option<R> {
-        self.slot.with_served(
-            #[inline(always)]
-            |served| match served.device().address() == self.device.address() {
-                true => action(served),
-                false => None,
-            },
-        )
+        self.slot.with_map_of(Some(self.device), action)
     }
 }
 

@@ -50,7 +50,7 @@ pub(crate) trait Call<'a> {
     fn run_c_code(&mut self, gate: &ClosedGate<'_>) -> i32;
 
     /// Enters the module's handler anew, and returns its status.
-    fn start_again(self) -> i32;
+    fn start_again(&mut self) -> i32;
 }
 
 /// A MAD on its way from a function to the wire.
@@ -99,7 +99,7 @@ impl<'a> Call<'a> for Outbound<'a> {
         unsafe { bindings::cm_pv_original_multiplex(device, self.port, self.slave, mad) }
     }
 
-    fn start_again(self) -> i32 {
+    fn start_again(&mut self) -> i32 {
         let (device, mad) = (self.device.as_raw(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver made.
         unsafe { bindings::cm_pv_on_multiplex(device, self.port, self.slave, mad) }
@@ -168,7 +168,7 @@ impl<'a> Call<'a> for Inbound<'a> {
         unsafe { bindings::cm_pv_original_demux(self.device.as_raw(), self.port, slave, mad) }
     }
 
-    fn start_again(mut self) -> i32 {
+    fn start_again(&mut self) -> i32 {
         let (slave, mad) = (self.raw_slave(), self.mad.0.as_mut_ptr().cast());
         // SAFETY: By the type invariants, this is the call that the driver made.
         unsafe { bindings::cm_pv_on_demux(self.device.as_raw(), self.port, slave, mad) }

@@ -113,7 +113,7 @@ exports! {
             unsafe { (shared(), IbDevice::from_raw(device), &mut *mad.cast()) };
         // INVARIANT: These are the driver's arguments.
         let call = Outbound { device, port, slave, mad };
-        stay_on_stack(handlers::multiplex(&shared.registry, call))
+        stay_on_stack(handlers::handle(&shared.registry, call))
     }
 
     fn cm_pv_on_demux(
@@ -127,7 +127,7 @@ exports! {
             unsafe { (shared(), IbDevice::from_raw(device), slave.as_mut(), &mut *mad.cast()) };
         // INVARIANT: These are the driver's arguments.
         let call = Inbound { device, port, slave, mad };
-        stay_on_stack(handlers::demux(&shared.registry, call))
+        stay_on_stack(handlers::handle(&shared.registry, call))
     }
 
     fn cm_pv_on_roce_delivery(
