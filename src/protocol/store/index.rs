@@ -13,7 +13,7 @@ use super::{
 };
 
 /// The buckets of each index in one page.
-const BUCKETS: usize = 256;
+const BUCKETS: usize = 512;
 
 /// Selects a value's first key, and its index.
 pub(crate) const FIRST: bool = false;

@@ -16,7 +16,7 @@ use store::{
 
 const QUEUES: usize = 4;
 /// In one page of an index.
-const BUCKETS: usize = 256;
+const BUCKETS: usize = 512;
 
 thread_local!(static BLOCKS: Rc<()> = Rc::default());
 
