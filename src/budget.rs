@@ -21,7 +21,7 @@ const MIB: u64 = 1 << 20;
 /// What a hand-over leaves for everyone else. It also covers an empty map and the files in sysfs.
 const MARGIN: u64 = 8 * MIB;
 
-/// What a hand-back may use however little is available, since each entry left is a connection lost.
+/// What a hand-back may use however little is available: each entry left is a connection lost.
 const LEAST_ALLOWANCE: u64 = MIB;
 
 /// With this much to spare, reclaim can be patient and still leave the OOM killer far away.

@@ -99,7 +99,7 @@ pub enum About {
     Other,
 }
 
-/// Any 256 bytes; nothing is checked until a field is read. "Local" and "remote" are its sender's view.
+/// Any 256 bytes, unchecked until a field is read. "Local" and "remote" are its sender's view.
 #[repr(transparent)]
 pub struct Mad(pub [u8; Mad::SIZE]);
 

@@ -160,9 +160,9 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         Ok(handle)
     }
 
-    /// Lets `change` alter anything but a value's keys, or leave it alone and return `None`. With its
-    /// result it returns when the value is due, and any queue that this must move to the end of.
-    /// An error holds the value that was left alone, if there is one.
+    /// Lets `change` alter anything but a value's keys, or leave it alone and return `None`. With
+    /// its result it returns when the value is due, and any queue that this must move to the end
+    /// of. An error holds the value that was left alone, if there is one.
     #[inline(always)]
     pub(crate) fn update<R>(
         &mut self,
