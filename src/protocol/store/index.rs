@@ -38,6 +38,10 @@ impl Chains {
 
 pub(super) type Page<M> = Owned<M, Chains, BUCKETS>;
 
+pub(super) fn empty_page<M: Memory>() -> Option<Page<M>> {
+    M::block(|_| Chains::ended())
+}
+
 /// What finds a value. Words that a key does not need are 0, and cost nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(
@@ -101,7 +105,7 @@ impl<M: Memory> Index<M> {
             hash_key,
         };
         for _ in 0..least_pages {
-            index.pages.push(M::block(|_| Chains::ended())?);
+            index.pages.push(empty_page::<M>()?);
         }
         index.count_pages();
         Some(index)

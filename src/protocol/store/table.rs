@@ -3,7 +3,7 @@
 //! The table, which keeps a slab, two indexes and its queues in step.
 
 use super::{
-    index::{Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
+    index::{empty_page, Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
     memory::{Block, Directory, Full, Memory, Owned, Shortage},
     rings::{Links, Nodes, Rings},
     slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
@@ -216,12 +216,8 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     ) -> Option<R> {
         let (handle, slot, head) = self.locate(which)?;
         let (keys, result) = (slot.value.keys(), last_look(&slot.value)?);
-        self.unchain(keys, handle, slot);
-        self.rings().bypass(&slot.queue);
-        if head.give_back(handle.into()) {
-            self.slab.file(handle.chunk());
-        }
-        self.count_out(1);
+        self.unlink(keys, handle, slot);
+        self.count_out(handle.into(), head.give_back(handle.into()));
         Some(result)
     }
 
@@ -238,8 +234,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
             |handle, slot| {
                 let is_gone = last_look(&slot.value).is_some();
                 if is_gone {
-                    self.unchain(slot.value.keys(), handle, slot);
-                    self.rings().bypass(&slot.queue);
+                    self.unlink(slot.value.keys(), handle, slot);
                 }
                 is_gone
             },
@@ -247,16 +242,24 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         let Some((gone, head)) = gone else {
             return handles;
         };
-        if head.give_back(gone) {
-            self.slab.file(gone.chunk);
-        }
-        self.count_out(gone.len());
+        self.count_out(gone, head.give_back(gone));
         handles.without(gone)
     }
 
+    /// Takes a slot out of its chains and its queue.
     #[inline(always)]
-    fn count_out(&mut self, count: usize) {
-        self.len = self.len.wrapping_sub(count);
+    fn unlink(&self, keys: Keys, handle: Handle, slot: &Slot<T>) {
+        self.unchain(keys, handle, slot);
+        self.rings().bypass(&slot.queue);
+    }
+
+    /// Follows [`Head::give_back`], whose result is `must_file`.
+    #[inline(always)]
+    fn count_out(&mut self, gone: Handles, must_file: bool) {
+        if must_file {
+            self.slab.file(gone.chunk);
+        }
+        self.len = self.len.wrapping_sub(gone.len());
         while self.len < self.index.sparse_below {
             self.shrink_index();
         }
@@ -341,9 +344,7 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         };
         Some(Supply(match shortage {
             Shortage::Chunk(room) => Part::Chunk(M::block(slot)?, Directory::with_room(room)?),
-            Shortage::Page(room) => {
-                Part::Page(M::block(|_| Chains::ended())?, Directory::with_room(room)?)
-            }
+            Shortage::Page(room) => Part::Page(empty_page::<M>()?, Directory::with_room(room)?),
         }))
     }
 
