@@ -119,7 +119,7 @@ pub(crate) fn copy_out(
     // If not all fit, the connections that are closing anyway are the ones to lose.
     for closing in [false, true] {
         for page in (0..).map_while(|page| served.map.entry_page(page)) {
-            for entry in page.filter(|entry| (entry.legacy() == Legacy::Closing) == closing) {
+            for entry in page.filter(|entry| (entry.legacy == Legacy::Closing) == closing) {
                 if allowance.take_one() && return_entry(master, gate, &entry) {
                     returned += 1;
                 } else {
@@ -155,7 +155,7 @@ fn return_entry(master: &Master<'_>, gate: &ClosedGate<'_>, entry: &EntryView) -
     };
     master.swap_next_id(gate, entry.pv_cm_id);
     send(Message::Req)
-        && match entry.legacy() {
+        && match entry.legacy {
             Legacy::Handshake => true,
             Legacy::Established => send(Message::Rtu),
             Legacy::Closing => send(Message::Dreq),

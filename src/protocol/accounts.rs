@@ -6,8 +6,7 @@ use super::{
     failures::{Failure, Failures},
     figures::{Figure, Stats},
     function::{Function, Owner},
-    host::FreeReason,
-    rules::{Class, State},
+    rules::{Class, FreeReason, News, State},
     store::{Memory, Owned},
 };
 
@@ -26,7 +25,6 @@ pub(super) struct Account {
     pub(super) stale: u32,
     /// What ended the last generation.
     pub(super) purged_by: FreeReason,
-    pub(super) requests: u32,
     /// A bit for each figure that saved state has added to.
     pub(super) restored: u128,
     pub(super) stats: Stats,
@@ -34,9 +32,9 @@ pub(super) struct Account {
 
 impl Account {
     /// Counts an entry into a state and a class, or with -1 out of them.
-    #[inline(always)]
     pub(super) fn count_entry(&mut self, state: State, class: Class, change: i32) {
-        self.stats.add(state.figure(), i64::from(change) as u64);
+        self.stats.add(state.figure(), change as u64);
+        self.stats.add(Figure::Total, change as u64);
         if class != Class::Inherited {
             self.charged = self.charged.wrapping_add_signed(change);
         }
@@ -44,10 +42,23 @@ impl Account {
             self.alive = self.alive.wrapping_add_signed(change);
         }
     }
+
+    /// Counts news that is not of a failure. `age` is the connection's in nanoseconds, if known.
+    #[inline(always)]
+    pub(super) fn count_news(&mut self, news: News, age: impl FnOnce() -> Option<u64>) {
+        if matches!(news, News::Resent) {
+            self.stats.add(Figure::Resends, 1);
+        } else if matches!(news, News::Established) {
+            self.stats.add(Figure::Established, 1);
+            if let Some(millis) = age().map(|nanos| nanos / 1_000_000) {
+                self.stats.add(Figure::of_setup(millis), 1);
+                self.stats.add(Figure::SetupSumMs, millis);
+            }
+        }
+    }
 }
 
-/// The place of a function's account, which also numbers its queues.
-pub(super) fn position(function: Option<Function>) -> usize {
+fn position(function: Option<Function>) -> usize {
     function.map_or(Function::COUNT, |it| it.number().into())
 }
 
@@ -56,8 +67,7 @@ pub(super) struct Accounts<M: Memory> {
     failures: Owned<M, Failures, ACCOUNTS>,
 }
 
-// No position is past the last account.
-#[expect(clippy::indexing_slicing)]
+#[expect(clippy::indexing_slicing, reason = "each position has an account")]
 impl<M: Memory> Accounts<M> {
     pub(super) fn new() -> Option<Self> {
         let accounts = M::block(|number| Account {
@@ -67,7 +77,6 @@ impl<M: Memory> Accounts<M> {
             alive: 0,
             stale: 0,
             purged_by: FreeReason::Reset,
-            requests: 0,
             restored: 0,
             stats: Stats::ZERO,
         })?;
@@ -90,20 +99,14 @@ impl<M: Memory> Accounts<M> {
     pub(super) fn failures_mut(&mut self, function: Option<Function>) -> &mut Failures {
         &mut self.failures.items[position(function)]
     }
-}
 
-impl<M: Memory> Accounts<M> {
     /// Whether no reset has come since `owner` made something.
     pub(super) fn is_current(&self, owner: Owner) -> bool {
         owner == Owner::UNKNOWN || self.of(owner.function()).owner == owner
     }
 
-    pub(super) fn iter(&self) -> impl Iterator<Item = &Account> {
-        self.accounts.items.iter()
-    }
-
     pub(super) fn count(&mut self, function: impl Into<Option<Function>>, figure: Figure) {
-        self.of_mut(function).stats.up(figure);
+        self.of_mut(function).stats.add(figure, 1);
     }
 
     /// Counts and lists a failure.

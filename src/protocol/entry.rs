@@ -4,7 +4,7 @@
 
 use super::{
     function::{Function, Owner},
-    rules::{Class, Connection, Legacy, Opening, Phase, State, Wait},
+    rules::{Class, Connection, Legacy, Opening, State},
     store::{Key, Tick, Value, FIRST, SECOND},
     time::Instant,
 };
@@ -12,7 +12,7 @@ use super::{
 pub(super) const BY_SL_CM_ID: bool = FIRST;
 pub(super) const BY_PV_CM_ID: bool = SECOND;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Entry {
     pub(super) owner: Owner,
     pub(super) sl_cm_id: u32,
@@ -42,17 +42,6 @@ impl Entry {
                 .filter(|&it| it != Instant::NEVER),
             opening: connection.opening,
             legacy: connection.legacy(),
-        }
-    }
-}
-
-impl Default for Entry {
-    fn default() -> Self {
-        Self {
-            owner: Owner(0),
-            sl_cm_id: 0,
-            pv_cm_id: 0,
-            connection: Connection::new(Phase::Inherited, Wait::FOR_EVER),
         }
     }
 }
@@ -89,12 +78,6 @@ pub struct EntryView {
     pub deadline: Option<Instant>,
     /// Its peer, service and age.
     pub opening: Opening,
-    legacy: Legacy,
-}
-
-impl EntryView {
-    /// What the C code should be brought to believe about this entry.
-    pub fn legacy(&self) -> Legacy {
-        self.legacy
-    }
+    /// What the C code should be brought to believe about it.
+    pub legacy: Legacy,
 }

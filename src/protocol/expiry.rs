@@ -4,10 +4,11 @@
 
 use super::{
     failures::Cause,
-    host::{FreeReason, Host},
+    host::Host,
     id_map::IdMap,
-    rules::{rarely, Connection, End, Phase, Unanswered, Wait},
-    store::{Handle, Handles, Memory, Table, Tick, Value},
+    mad::End,
+    rules::{rarely, Connection, Phase, Unanswered, Wait},
+    store::{Handle, Memory, Tick},
     time::{Instant, Span},
 };
 
@@ -28,50 +29,21 @@ impl<M: Memory> IdMap<M> {
 
     /// Frees one batch of what is due and, if that leaves time, of what resets have ended.
     pub fn expire(&mut self, host: &mut impl Host) {
-        let now = host.now();
-        self.visit_batch(
-            now.tick(),
-            |map| &mut map.entries,
-            #[inline(always)]
-            |map, due| map.visit_entries(host, due, now),
-        );
-        self.visit_batch(
-            now.tick(),
-            |map| &mut map.requests.table,
-            |map, due| due.for_each(|handle| map.visit_request(handle, now)),
-        );
-    }
-
-    fn visit_batch<T: Value, const QUEUES: usize>(
-        &mut self,
-        now: Tick,
-        table: impl Fn(&mut Self) -> &mut Table<T, M, QUEUES>,
-        mut visit: impl FnMut(&mut Self, Handles),
-    ) {
-        let mut left = BATCH;
-        while left > 0 {
-            let due = table(self).take_due(now);
-            let Some(due) = due.or_else(|| table(self).condemned().map(Into::into)) else {
-                break;
-            };
-            // Looking at a chunk costs about as much as a value, even if nothing is due.
-            left = left.saturating_sub(due.len()).saturating_sub(1);
-            visit(self, due);
-        }
-        table(self).trim();
-    }
-
-    #[inline(always)]
-    fn visit_entries(&mut self, host: &mut impl Host, due: Handles, now: Instant) {
-        let ending = |it: &Connection| it.ending().map(FreeReason::of);
+        let (now, mut budget) = (host.now(), BATCH);
         let usual =
-            |it: &Connection| matches!(it.phase, Phase::Disconnected).then(|| ending(it))?;
-        for handle in self.free_if(host, due, now, usual) {
-            rarely(|| {
-                for handle in self.free_if(host, handle.into(), now, ending) {
-                    self.update(host, handle, |connection, _| connection.wake());
-                }
-            });
+            |it: &Connection| matches!(it.phase, Phase::Disconnected).then(|| it.ending())?;
+        while let Some(due) = self.entries.take_work(now.tick(), &mut budget) {
+            for handle in self.free_if(host, due, now, usual) {
+                rarely(|| {
+                    for handle in self.free_if(host, [handle].into(), now, Connection::ending) {
+                        self.update(host, handle, |connection, _| connection.wake());
+                    }
+                });
+            }
+        }
+        budget = BATCH;
+        while let Some(due) = self.requests.table.take_work(now.tick(), &mut budget) {
+            due.for_each(|handle| self.visit_request(handle, now));
         }
     }
 
@@ -88,12 +60,11 @@ impl<M: Memory> IdMap<M> {
         } else if wait.settle() && wait.resends != 0 {
             // A lone REQ is a late copy of one that was answered, or its sender would have resent.
             let (by, to) = (End::Function, Unanswered::Req);
-            self.requests
-                .fail(&mut self.accounts, handle, Cause::NoAnswer { by, to }, now);
+            self.fail_request(handle, Cause::NoAnswer { by, to }, now);
         }
         match wait.due > now.tick() {
-            true => self.requests.set_wait(handle, wait, false),
-            false => self.requests.remove(&mut self.accounts, handle),
+            true => self.requests.update(handle, |it| it.wait = wait),
+            false => self.requests.remove(handle),
         }
     }
 }

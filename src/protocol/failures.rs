@@ -6,8 +6,8 @@ use core::fmt;
 
 use super::{
     figures::Figure,
-    mad::{REASON_STALE_CONNECTION, REASON_TIMEOUT},
-    rules::{End, News, Opening, Unanswered},
+    mad::{End, REASON_STALE_CONNECTION, REASON_TIMEOUT},
+    rules::{News, Opening, Unanswered},
     time::Instant,
 };
 

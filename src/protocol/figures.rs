@@ -2,34 +2,14 @@
 
 //! What is counted, for a function or for a whole device.
 
-use super::rules::{News, State};
+use super::tabulate::tabulate;
 
 macro_rules! figures {
     ($($folder:literal { $($figure:ident $name:literal),* })*) => {
-        /// A number that sysfs shows. Saved state goes by the order, so new ones come last.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum Figure {
-            $($(#[doc = concat!("`", $folder, "/", $name, "`")] $figure,)*)*
-        }
-
-        impl Figure {
-            const COUNT: usize = [$($($name,)*)*].len();
-
-            /// Every figure, folder by folder.
-            pub const ALL: [Self; Self::COUNT] = [$($(Self::$figure,)*)*];
-
-            /// Its folder in sysfs.
-            pub const fn folder(self) -> &'static str {
-                match self {
-                    $($(Self::$figure)|* => $folder,)*
-                }
-            }
-
-            /// Its file in that folder.
-            pub const fn name(self) -> &'static str {
-                match self {
-                    $($(Self::$figure => $name,)*)*
-                }
+        tabulate! {
+            /// A file of a folder in sysfs. Saved state goes by the order, so new ones come last.
+            pub enum Figure(0 folder: &'static str, 1 name: &'static str) {
+                $($(#[doc = concat!("`", $folder, "/", $name, "`")] $figure => ($folder, $name),)*)*
             }
         }
     };
@@ -93,75 +73,28 @@ impl Figure {
     }
 }
 
-impl State {
-    /// The figure that counts its entries.
-    pub const fn figure(self) -> Figure {
-        match self {
-            Self::ReqSent => Figure::InReqSent,
-            Self::RepRcvd => Figure::InRepRcvd,
-            Self::MraSent => Figure::InMraSent,
-            Self::RepSent => Figure::InRepSent,
-            Self::Presumed => Figure::InPresumed,
-            Self::Established => Figure::InEstablished,
-            Self::Closing => Figure::InClosing,
-            Self::Sidr => Figure::InSidr,
-            Self::Inherited => Figure::InInherited,
-        }
-    }
-
-    /// Its name in sysfs, debugfs and the log.
-    pub const fn name(self) -> &'static str {
-        self.figure().name()
-    }
-}
-
 /// The value of each [`Figure`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Stats([u64; Figure::COUNT]);
+pub struct Stats([u64; Figure::ALL.len()]);
 
+#[expect(clippy::indexing_slicing, reason = "each figure has its place")]
 impl Stats {
-    pub(super) const ZERO: Self = Self([0; Figure::COUNT]);
+    pub(super) const ZERO: Self = Self([0; Figure::ALL.len()]);
 
     /// One figure.
     pub fn get(&self, figure: Figure) -> u64 {
-        self.0.get(figure as usize).copied().unwrap_or(0)
+        self.0[figure as usize]
     }
 
     pub(super) fn set(&mut self, figure: Figure, value: u64) {
-        if let Some(place) = self.0.get_mut(figure as usize) {
-            *place = value;
-        }
+        self.0[figure as usize] = value;
     }
 
     pub(super) fn add(&mut self, figure: Figure, amount: u64) {
         self.set(figure, self.get(figure).wrapping_add(amount));
     }
 
-    pub(super) fn up(&mut self, figure: Figure) {
-        self.add(figure, 1);
-    }
-
-    pub(super) fn down(&mut self, figure: Figure) {
-        self.set(figure, self.get(figure).wrapping_sub(1));
-    }
-
-    /// Counts news that is not of a failure. `age` is the connection's in nanoseconds, if known.
-    #[inline(always)]
-    pub(super) fn count_news(&mut self, news: News, age: impl FnOnce() -> Option<u64>) {
-        if matches!(news, News::Resent) {
-            self.up(Figure::Resends);
-        } else if matches!(news, News::Established) {
-            self.up(Figure::Established);
-            if let Some(millis) = age().map(|nanos| nanos / 1_000_000) {
-                self.up(Figure::of_setup(millis));
-                self.add(Figure::SetupSumMs, millis);
-            }
-        }
-    }
-
     pub(super) fn raise_peak(&mut self, entries: u64) {
-        if entries > self.get(Figure::Peak) {
-            self.set(Figure::Peak, entries);
-        }
+        self.set(Figure::Peak, entries.max(self.get(Figure::Peak)));
     }
 }

@@ -4,13 +4,12 @@
 
 use super::{
     function::Function,
-    host::{moment, FreeReason},
+    host::moment,
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory},
-    mad::UNKNOWN,
+    lock::{retry, Lock},
     requests::Record,
-    rules::{Connection, Legacy, Request, Timing, Wait},
-    store::Memory,
+    rules::{Connection, FreeReason, Legacy},
+    store::{Full, Memory},
 };
 
 /// Adds one of the C code's entries, with its wire id, whatever the quota.
@@ -21,41 +20,29 @@ pub fn inherit(
     sl_cm_id: u32,
     pv_cm_id: u32,
     legacy: Legacy,
-) -> Result<(), NoMemory> {
-    retry(
-        lock,
-        |map| &mut map.entries,
-        |map, host| {
-            let owner = map.accounts.of(function).owner;
-            // A race between its ports can leave the C code with two entries for one id.
-            if let Some((twin, _)) = map.by_sl_cm_id(owner, sl_cm_id) {
-                map.free(host, twin, FreeReason::Evicted);
-            }
-            map.wire_ids.note_in_use(pv_cm_id);
-            let connection = Connection::inherited(legacy, moment(host));
-            map.insert(host, (function, sl_cm_id, pv_cm_id), |it, _| {
-                *it = connection
-            })
-        },
-    )
+) -> Result<(), Full> {
+    let step = |map: &mut IdMap<_>, host: &mut _| {
+        let owner = map.accounts.of(function).owner;
+        // A race between its ports can leave the C code with two entries for one id.
+        if let Some((twin, _)) = map.by_sl_cm_id(owner, sl_cm_id) {
+            map.free(host, twin, FreeReason::Evicted);
+        }
+        map.wire_ids.note_in_use(pv_cm_id);
+        let new = Connection::inherited(legacy, moment(host));
+        map.insert(host, (owner, sl_cm_id, pv_cm_id), |it, _| *it = new)
+    };
+    retry(lock, |map| &mut map.entries, step)
 }
 
-/// Adds one of the C code's records of an inbound REQ, within the usual cap.
+/// Adds one of the C code's records of an inbound REQ from this id, within the usual cap.
 #[inline(always)]
-pub fn inherit_request(
-    lock: &mut impl Lock,
-    function: Function,
-    peer_cm_id: u32,
-) -> Result<(), NoMemory> {
-    retry(
-        lock,
-        |map| &mut map.requests.table,
-        |map, host| {
-            let wait = Wait::until(Timing::DEFAULT.window_end(moment(host)));
-            let record = Record::new(peer_cm_id, UNKNOWN, Request::UNKNOWN, wait);
-            (map.requests).record(&mut map.accounts, Some(function), record)
-        },
-    )
+pub fn inherit_request(lock: &mut impl Lock, function: Function, id: u32) -> Result<(), Full> {
+    let step = |map: &mut IdMap<_>, host: &mut _| {
+        let mut record = Record::default();
+        (record.peer_cm_id, record.wait.due) = (id, record.request.timing.window_end(moment(host)));
+        (map.requests).record(&mut map.accounts, Some(function), record)
+    };
+    retry(lock, |map| &mut map.requests.table, step)
 }
 
 impl<M: Memory> IdMap<M> {

@@ -6,7 +6,8 @@ use super::{
     entry::EntryView,
     figures::Figure,
     function::Function,
-    rules::{Ending, Moment, State},
+    rules::{FreeReason, Moment, State},
+    tabulate::tabulate,
     time::{Instant, Span},
 };
 
@@ -68,19 +69,22 @@ pub enum Verdict {
     Drop(DropReason),
 }
 
-/// Why a MAD is dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DropReason {
-    /// It is not a CM message, or comes from a function that cannot exist.
-    Malformed,
-    /// It names no entry.
-    UnknownId,
-    /// It is a REQ for a port that no function owns.
-    UnknownGid,
-    /// Its function may hold no more entries.
-    OverQuota,
-    /// There was no memory for its entry.
-    NoMemory,
+tabulate! {
+    /// Why a MAD is dropped, with its words in the log and the figure that counts it.
+    // As wide as an id, so that a `Result` of either is two registers.
+    #[repr(u32)]
+    pub enum DropReason(0 name: &'static str, 1 figure: Figure) {
+        /// It is not a CM message, or comes from a function that cannot exist.
+        Malformed => ("malformed", Figure::Malformed),
+        /// It names no entry.
+        UnknownId => ("unknown id", Figure::UnknownId),
+        /// It is a REQ for a port that no function owns.
+        UnknownGid => ("unknown gid", Figure::UnknownGid),
+        /// Its function may hold no more entries.
+        OverQuota => ("over quota", Figure::OverQuota),
+        /// There was no memory for its entry.
+        NoMemory => ("no memory", Figure::NoMemory),
+    }
 }
 
 impl DropReason {
@@ -93,77 +97,6 @@ impl DropReason {
             Self::OverQuota | Self::NoMemory => -ENOMEM,
             Self::UnknownId | Self::UnknownGid if !outbound => -ENOENT,
             _ => -EINVAL,
-        }
-    }
-
-    /// The figure that counts it.
-    pub const fn figure(self) -> Figure {
-        match self {
-            Self::Malformed => Figure::Malformed,
-            Self::UnknownId => Figure::UnknownId,
-            Self::UnknownGid => Figure::UnknownGid,
-            Self::OverQuota => Figure::OverQuota,
-            Self::NoMemory => Figure::NoMemory,
-        }
-    }
-
-    /// Its words in the log.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Malformed => "malformed",
-            Self::UnknownId => "unknown id",
-            Self::UnknownGid => "unknown gid",
-            Self::OverQuota => "over quota",
-            Self::NoMemory => "no memory",
-        }
-    }
-}
-
-/// Why an entry is freed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FreeReason {
-    /// The hold after a DREQ ended.
-    Disconnected,
-    /// The hold after a REJ ended.
-    Rejected,
-    /// A handshake or a SIDR exchange can go no further.
-    TimedOut,
-    /// Its function needed the room.
-    Evicted,
-    /// Its function was reset.
-    Reset,
-    /// The operator flushed its function.
-    Flushed,
-}
-
-impl FreeReason {
-    pub(super) const fn of(ending: Ending) -> Self {
-        match ending {
-            Ending::Disconnected => Self::Disconnected,
-            Ending::Rejected => Self::Rejected,
-            Ending::TimedOut => Self::TimedOut,
-        }
-    }
-
-    /// The figure that counts it.
-    pub const fn figure(self) -> Figure {
-        match self {
-            Self::Disconnected | Self::Rejected | Self::TimedOut => Figure::Expired,
-            Self::Evicted => Figure::Evicted,
-            Self::Reset => Figure::Reset,
-            Self::Flushed => Figure::Flushed,
-        }
-    }
-
-    /// Its words in the log.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Disconnected => "disconnected",
-            Self::Rejected => "rejected",
-            Self::TimedOut => "timed out",
-            Self::Evicted => "evicted",
-            Self::Reset => "reset",
-            Self::Flushed => "flushed",
         }
     }
 }

@@ -3,15 +3,16 @@
 //! One device's map: its entries, and the bookkeeping that follows every change to one.
 
 use super::{
-    accounts::{position, Accounts, CLASSES},
+    accounts::{Account, Accounts, CLASSES},
     entry::{Entry, EntryView, BY_PV_CM_ID, BY_SL_CM_ID},
     failures::{Cause, Failure},
     figures::{Figure, Stats},
     function::{Function, Owner},
-    host::{moment, DropReason, Event, FreeReason, Host, Verdict},
-    requests::{self, Filed, Requests},
-    rules::{rarely, Case, Class, Connection, End, Moment, News, State, Step},
-    store::{Full, Handle, Handles, HashKey, Memory, Table, Which, SLOTS},
+    host::{moment, DropReason, Event, Host, Verdict},
+    mad::End,
+    requests::{Filed, Requests},
+    rules::{rarely, Case, Class, Connection, FreeReason, Moment, News, State, Step},
+    store::{Full, Handle, Handles, HashKey, Memory, Table, SLOTS},
     time::Instant,
     wire_ids::WireIds,
 };
@@ -40,18 +41,15 @@ const EVICTION_ORDER: [Class; 4] = [
 const EVICTIONS_PER_CALL: usize = 256;
 
 /// A function has a queue for each class, in the order that its entries came into that class.
-fn first_queue(function: Function) -> usize {
-    position(Some(function))
-        .wrapping_mul(CLASSES)
-        .wrapping_add(1)
+fn queue(owner: Owner, class: usize) -> usize {
+    let first = usize::from(owner.function().number()).wrapping_mul(CLASSES);
+    first.wrapping_add(class)
 }
 
-fn queue(function: Function, class: Class) -> usize {
-    first_queue(function).wrapping_add(class as usize)
-}
+/// A change to a connection.
+pub(super) trait Rule: FnOnce(&mut Connection, Moment) -> News {}
 
-/// An entry's function, and the id by which a message's receiver knows the entry.
-type Translation = (Function, u32);
+impl<F: FnOnce(&mut Connection, Moment) -> News> Rule for F {}
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -67,11 +65,11 @@ pub struct IdMap<M: Memory> {
     pub(super) entries: Table<Entry, M, { Function::COUNT * CLASSES + 1 }>,
     pub(super) requests: Requests<M>,
     pub(super) accounts: Accounts<M>,
-    pub(super) wire_ids: WireIds,
-    /// Entries that no reset has ended.
-    live: u64,
-    /// The device's peak, which is not the sum of its functions'.
-    pub(super) peak: u64,
+    pub(super) wire_ids: WireIds<M>,
+    /// Entries that a reset has ended, and that are not freed yet.
+    ended: usize,
+    /// The most entries that were live before one ended.
+    pub(super) past_peak: u64,
 }
 
 impl<M: Memory> IdMap<M> {
@@ -81,9 +79,9 @@ impl<M: Memory> IdMap<M> {
             entries: Table::new(HashKey(seed.hash_key), LEAST_BUCKETS)?,
             requests: Requests::new(HashKey(seed.hash_key))?,
             accounts: Accounts::new()?,
-            wire_ids: WireIds::starting_near(seed.first_id),
-            live: 0,
-            peak: 0,
+            wire_ids: WireIds::starting_near(seed.first_id)?,
+            ended: 0,
+            past_peak: 0,
         })
     }
 
@@ -95,13 +93,18 @@ impl<M: Memory> IdMap<M> {
     /// The device's figures, with the MADs that named no function.
     pub fn stats(&self) -> Stats {
         let mut sum = Stats::ZERO;
-        for account in self.accounts.iter() {
-            for &figure in &Figure::ALL {
-                sum.add(figure, account.stats.get(figure));
+        for function in Function::all().map(Some).chain([None]) {
+            for figure in Figure::ALL {
+                sum.add(figure, self.accounts.of(function).stats.get(figure));
             }
         }
-        sum.set(Figure::Peak, self.peak);
+        sum.set(Figure::Peak, self.peak());
         sum
+    }
+
+    /// The device's peak, which is not the sum of its functions'.
+    pub(super) fn peak(&self) -> u64 {
+        (self.past_peak).max(self.entries.count().wrapping_sub(self.ended) as u64)
     }
 
     /// A function's latest failures, oldest first, or with `None` those that named no function.
@@ -139,22 +142,20 @@ impl<M: Memory> IdMap<M> {
     /// [`Self::expire`] releases their memory.
     pub fn purge(&mut self, function: Function, reason: FreeReason) {
         let account = self.accounts.of_mut(function);
-        let entries = account.stats.get(Figure::Total);
-        if entries == 0 && account.requests == 0 {
+        let (owner, entries) = (account.owner, account.stats.get(Figure::Total));
+        if entries == 0 && self.requests.held_by(owner) == 0 {
             return;
         }
-        (account.owner, account.purged_by) = (account.owner.next_generation(), reason);
+        (account.owner, account.purged_by) = (owner.next_generation(), reason);
         account.stale = account.stale.saturating_add(account.charged);
         (account.charged, account.alive) = (0, 0);
         for &gauge in Figure::ALL.iter().filter(|it| it.is_gauge()) {
             account.stats.set(gauge, 0);
         }
         account.stats.add(reason.figure(), entries);
-        self.live = self.live.wrapping_sub(entries);
-        for queue in (first_queue(function)..).take(CLASSES) {
-            self.entries.condemn(queue);
-        }
-        self.requests.table.condemn(requests::queue(Some(function)));
+        (self.past_peak, self.ended) = (self.peak(), self.ended.wrapping_add(entries as usize));
+        (0..CLASSES).for_each(|class| self.entries.condemn(queue(owner, class)));
+        self.requests.table.condemn(owner.position());
     }
 
     #[inline(always)]
@@ -170,12 +171,10 @@ impl<M: Memory> IdMap<M> {
     }
 
     /// The entry that has answered a request, while its handshake lasts.
-    pub(super) fn answer_to(
-        &self,
-        Filed { record, owner, .. }: &Filed,
-    ) -> Option<(Handle, &Entry)> {
+    pub(super) fn answer_to(&self, filed: &Filed) -> Option<(Handle, &Entry)> {
+        let record = &filed.record;
         let requester = Some((record.request.guid, record.peer_cm_id));
-        let answer = self.by_sl_cm_id(*owner, record.sl_cm_id);
+        let answer = self.by_sl_cm_id(filed.owner, record.sl_cm_id);
         answer.filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester)
     }
 
@@ -185,36 +184,41 @@ impl<M: Memory> IdMap<M> {
         Verdict::Drop(reason)
     }
 
-    /// A function's quota. It is 0 while resets have left more than that to be freed, so that a
-    /// guest which resets itself again and again cannot outrun the cleanup.
-    #[inline(always)]
-    fn quota_now(&self, host: &impl Host, function: Function) -> u32 {
-        let account = self.accounts.of(function);
-        let quota = account.quota.unwrap_or_else(|| host.quota());
-        if account.stale <= quota {
-            quota
-        } else {
-            0
+    /// Ends a handshake that never came to have an entry. The record stays for stragglers.
+    #[cold]
+    pub(super) fn fail_request(&mut self, handle: Handle, cause: Cause, at: Instant) {
+        if let Some(Filed { record, owner, .. }) = self.requests.table.get_mut(handle) {
+            record.wait.expects_answer = false;
+            record.request.abandoned |= matches!(cause, Cause::Rejected { .. });
+            let (resends, opening) = (record.wait.resends, record.request.opening);
+            let failure = Failure::new(at, cause, resends, opening, record.peer_cm_id);
+            self.accounts.fail(owner.known_function(), failure);
         }
     }
 
+    /// A function's quota. It is 0 while resets have left more than that to be freed, so that a
+    /// guest which resets itself again and again cannot outrun the cleanup.
+    fn quota_now(&self, host: &impl Host, function: Function) -> u32 {
+        let account = self.accounts.of(function);
+        let quota = account.quota.unwrap_or_else(|| host.quota());
+        Some(quota).filter(|&it| account.stale <= it).unwrap_or(0)
+    }
+
     /// Whether `function` may have one more entry.
-    #[inline(always)]
     pub(super) fn has_room(&self, host: &impl Host, function: Function) -> bool {
         self.accounts.of(function).charged < self.quota_now(host, function)
     }
 
     /// The same, after evicting its own entries if that helps.
     pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
-        if self.accounts.of(function).alive < self.quota_now(host, function) {
-            for _ in 0..EVICTIONS_PER_CALL {
-                if self.has_room(host, function) {
-                    break;
-                }
-                let oldest = |&class| self.entries.oldest(queue(function, class));
-                if let Some(victim) = EVICTION_ORDER.iter().find_map(oldest) {
-                    self.free(host, victim, FreeReason::Evicted);
-                }
+        let Account { owner, alive, .. } = *self.accounts.of(function);
+        for _ in 0..EVICTIONS_PER_CALL {
+            if self.has_room(host, function) || alive >= self.quota_now(host, function) {
+                break;
+            }
+            let oldest = |class| self.entries.oldest(queue(owner, class as usize));
+            if let Some(victim) = EVICTION_ORDER.into_iter().find_map(oldest) {
+                self.free(host, victim, FreeReason::Evicted);
             }
         }
         self.has_room(host, function)
@@ -225,11 +229,10 @@ impl<M: Memory> IdMap<M> {
     pub(super) fn insert(
         &mut self,
         host: &mut impl Host,
-        (function, sl_cm_id, pv_cm_id): (Function, u32, u32),
+        (owner, sl_cm_id, pv_cm_id): (Owner, u32, u32),
         fill: impl FnOnce(&mut Connection, &Requests<M>),
     ) -> Result<(), Full> {
-        let account = self.accounts.of_mut(function);
-        let owner = account.owner;
+        let account = self.accounts.of_mut(owner.function());
         let keys = [Entry::sl_key(owner, sl_cm_id), Entry::pv_key(pv_cm_id)];
         let handle = self.entries.insert(
             keys.map(Some),
@@ -239,13 +242,10 @@ impl<M: Memory> IdMap<M> {
                 fill(&mut entry.connection, &self.requests);
                 let (state, class) = (entry.connection.state(), entry.connection.class());
                 account.count_entry(state, class, 1);
-                account.stats.up(Figure::Total);
                 account.stats.raise_peak(account.stats.get(Figure::Total));
-                queue(function, class)
+                queue(owner, class as usize)
             },
         )?;
-        self.live = self.live.wrapping_add(1);
-        self.peak = self.peak.max(self.live);
         if host.is_watching() {
             let made = self.entries.get(handle);
             made.inspect(|it| report(host, Event::Made, it));
@@ -253,62 +253,50 @@ impl<M: Memory> IdMap<M> {
         Ok(())
     }
 
-    /// Lets a rule follow a message in the entry that owns it, if any does, and counts the message.
+    /// Follows a message in an entry, and returns whether that owns it.
     #[inline(always)]
-    pub(super) fn follow(
-        &mut self,
-        host: &mut impl Host,
-        which: Which,
-        step: Step<'_>,
-        rule: impl Fn(&mut Connection, Moment) -> News + Copy,
-    ) -> Option<Translation> {
-        // The rule is the same in each case, but the compiler fits a copy of it to each.
-        let found = match self.commit(host, which, Some((step, Case::ByTheBook)), rule) {
-            Ok(ids) => return Some(ids),
-            Err(handle) => Which::At(handle?),
-        };
-        // A cold call tells it to give the registers to the case above.
-        rarely(|| core::hint::black_box(()));
-        match self.commit(host, found, Some((step, Case::Inherited)), rule) {
-            Ok(ids) => Some(ids),
-            Err(_) => rarely(move || self.commit(host, found, Some((step, Case::Any)), rule).ok()),
+    pub(super) fn follow(&mut self, host: &mut impl Host, handle: Handle, step: Step<'_>) -> bool {
+        // The rules are the same in each case, but the compiler fits a copy of them to each.
+        self.follow_if(host, handle, step, Case::ByTheBook) || {
+            // A cold call tells it to give the registers to the case above.
+            rarely(|| core::hint::black_box(()));
+            self.follow_if(host, handle, step, Case::Inherited)
+                || rarely(move || self.follow_if(host, handle, step, Case::Any))
         }
     }
 
-    /// Lets a rule change an entry that was found already, out of the usual MADs' way.
-    #[cold]
-    pub(super) fn update(
-        &mut self,
-        host: &mut impl Host,
-        handle: Handle,
-        rule: impl FnMut(&mut Connection, Moment) -> News,
-    ) {
-        _ = self.commit(host, Which::At(handle), None, rule);
+    #[inline(always)]
+    fn follow_if(&mut self, host: &mut impl Host, at: Handle, step: Step<'_>, case: Case) -> bool {
+        let Some(Entry { connection, .. }) = self.entries.get(at) else {
+            return false;
+        };
+        let applies = case.fits(step, connection) && connection.owns(step);
+        if applies {
+            self.update(
+                host,
+                at,
+                #[inline(always)]
+                |it, at| match step.sender {
+                    End::Function => it.sent(step, at),
+                    End::Peer => it.received(step, at),
+                },
+            );
+        }
+        applies
     }
 
     /// Runs a rule, then brings the counters, the queues, the timer, the request record and the
     /// trace in line. No connection changes in any other way.
     #[inline(always)]
-    fn commit(
-        &mut self,
-        host: &mut impl Host,
-        which: Which,
-        step: Option<(Step<'_>, Case)>,
-        mut rule: impl FnMut(&mut Connection, Moment) -> News,
-    ) -> Result<Translation, Option<Handle>> {
+    pub(super) fn update(&mut self, host: &mut impl Host, handle: Handle, rule: impl Rule) {
         let (accounts, requests) = (&mut self.accounts, &mut self.requests);
         self.entries.update(
-            which,
+            handle,
             #[inline(always)]
             |entry| {
                 let (at, old) = (moment(host), &entry.connection);
                 let (owner, sl_cm_id) = (entry.owner, entry.sl_cm_id);
                 let account = accounts.of_mut(owner.function());
-                if let Some((step, case)) = step {
-                    // A function's key has its generation in it, but a wire id has none.
-                    let is_current = || step.sender == End::Function || account.owner == owner;
-                    (case.fits(step, old) && old.owns(step) && is_current()).then_some(())?;
-                }
                 let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
                 let news = rule(&mut entry.connection, at);
                 let new = &entry.connection;
@@ -317,13 +305,7 @@ impl<M: Memory> IdMap<M> {
 
                 account.count_entry(old_state, old_class, -1);
                 account.count_entry(state, class, 1);
-                let (figure, id) = match step.map(|it| it.0.sender) {
-                    Some(End::Function) => (Some(Figure::Multiplexed), entry.pv_cm_id),
-                    Some(End::Peer) => (Some(Figure::Demuxed), sl_cm_id),
-                    None => (None, sl_cm_id),
-                };
-                figure.inspect(|&it| account.stats.up(it));
-                account.stats.count_news(news, || new.opening.age(at.now));
+                account.count_news(news, || new.opening.age(at.now));
                 if let Some((cause, resends)) = Cause::of(news) {
                     let failure = Failure::new(at.now, cause, resends, new.opening, sl_cm_id);
                     accounts.fail(Some(owner.function()), failure);
@@ -333,10 +315,10 @@ impl<M: Memory> IdMap<M> {
                 }
                 if let Some(ended) = ended {
                     let keep_until = (state == State::Closing).then_some(due);
-                    requests.release(accounts, ended, (owner, sl_cm_id), keep_until);
+                    requests.release(ended, (owner, sl_cm_id), keep_until);
                 }
-                let moved_to = (class != old_class).then(|| queue(owner.function(), class));
-                Some(((owner.function(), id), due, moved_to))
+                let moved_to = (class != old_class).then(|| queue(owner, class as usize));
+                (due, moved_to)
             },
         )
     }
@@ -350,6 +332,7 @@ impl<M: Memory> IdMap<M> {
         now: Instant,
         reason: impl Fn(&Connection) -> Option<FreeReason>,
     ) -> Handles {
+        self.past_peak = self.peak();
         let (accounts, requests) = (&mut self.accounts, &mut self.requests);
         self.entries.remove_all(
             handles,
@@ -359,18 +342,17 @@ impl<M: Memory> IdMap<M> {
                 let (reason, requester) = if account.owner == entry.owner {
                     let (reason, requester) = (reason(old)?, old.requester());
                     account.count_entry(old.state(), old.class(), -1);
-                    account.stats.down(Figure::Total);
-                    account.stats.up(reason.figure());
-                    self.live = self.live.wrapping_sub(1);
+                    account.stats.add(reason.figure(), 1);
                     (reason, requester)
                 } else {
                     // The purge has settled the rest, and condemned any record.
                     account.stale = account.stale.saturating_sub((!old.is_inherited).into());
+                    self.ended = self.ended.wrapping_sub(1);
                     (account.purged_by, None)
                 };
                 self.wire_ids.release(entry.pv_cm_id, now);
                 if let Some(requester) = requester {
-                    requests.release(accounts, requester, (entry.owner, entry.sl_cm_id), None);
+                    requests.release(requester, (entry.owner, entry.sl_cm_id), None);
                 }
                 report(host, Event::Freed(reason), entry);
                 Some(())
@@ -380,11 +362,10 @@ impl<M: Memory> IdMap<M> {
 
     #[cold]
     pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.free_if(host, handle.into(), host.now(), |_| Some(reason));
+        self.free_if(host, [handle].into(), host.now(), |_| Some(reason));
     }
 }
 
-#[inline(always)]
 fn report(host: &mut impl Host, event: Event, entry: &Entry) {
     if host.is_watching() {
         rarely(move || host.observe(event, &entry.view()));

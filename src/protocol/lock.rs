@@ -35,17 +35,14 @@ impl<M: Memory, H: Host> Lock for (&mut IdMap<M>, &mut H) {
     }
 }
 
-/// An allocation failed, or the map is gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct NoMemory;
-
-/// Runs `step` under the lock until `table` has the memory that it needs.
+/// Runs `step` under the lock until `table` has the memory that it needs. It fails if none is
+/// to be had, or the map is gone.
 #[inline(always)]
 pub(super) fn retry<L: Lock, T: Value, const QUEUES: usize, R>(
     lock: &mut L,
     table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
     mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
-) -> Result<R, NoMemory> {
+) -> Result<R, Full> {
     let mut memory = None;
     loop {
         let attempt = lock.with(
@@ -57,10 +54,10 @@ pub(super) fn retry<L: Lock, T: Value, const QUEUES: usize, R>(
                 step(map, host).map_err(|Full| table(map).shortage())
             },
         );
-        let shortage = match attempt.ok_or(NoMemory)? {
+        let shortage = match attempt.ok_or(Full)? {
             Ok(result) => return Ok(result),
-            Err(shortage) => shortage.ok_or(NoMemory)?,
+            Err(shortage) => shortage.ok_or(Full)?,
         };
-        memory = Some(Table::<T, _, QUEUES>::allocate(shortage).ok_or(NoMemory)?);
+        memory = Some(Table::<T, _, QUEUES>::allocate(shortage).ok_or(Full)?);
     }
 }

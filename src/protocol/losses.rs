@@ -7,8 +7,8 @@ use super::{
     function::Function,
     host::Host,
     id_map::IdMap,
-    mad::{Mad, Message},
-    rules::{End, Opening},
+    mad::{End, Mad, Message},
+    rules::Opening,
     store::Memory,
 };
 
@@ -17,7 +17,8 @@ impl<M: Memory> IdMap<M> {
     pub fn charge_request(&mut self, function: Function, req: &Mad) {
         let record = self.requests.sent_by(req.req_ca_guid(), req.local_id());
         if let (Some(Message::Req), Some((handle, _))) = (req.message(), record) {
-            self.requests.charge(&mut self.accounts, handle, function);
+            self.requests
+                .charge(handle, self.accounts.of(function).owner);
         }
     }
 

@@ -2,88 +2,76 @@
 
 //! The fields of a CM MAD. Integers are big-endian, and offsets count from the MAD's start.
 
+use super::tabulate::tabulate;
+
 /// Base version 1, class CM, class version 2, method Send.
 const CM_SEND: [u8; 4] = [1, 0x07, 2, 0x03];
 const CLASS_PORT_INFO: u16 = 0x0001;
 
-const TRANSACTION_ID: usize = 8;
+// The fields that are also written.
 const ATTRIBUTE: usize = 16;
 const LOCAL_ID: usize = 24;
 const REMOTE_ID: usize = 28;
-const ABOUT: usize = 32;
-const MRA_SERVICE_TIMEOUT: usize = 33;
-const REJ_REASON: usize = 34;
-const REJ_INFO: usize = 36;
-const DREQ_QPN: usize = 32;
+const REQ_TARGET_GUID: usize = 104;
+
+// Those whose place depends on the message.
 const REP_QPN: usize = 36;
 const REP_XRC_QPN: usize = 40;
-const REP_CA_GUID: usize = 52;
-const SERVICE_ID: usize = 32;
 const SIDR_PRIVATE_DATA: usize = 40;
-const REQ_CA_GUID: usize = 40;
-const REQ_QPN: usize = 56;
-const REQ_REMOTE_TIMEOUT: usize = 67;
-const REQ_LOCAL_TIMEOUT: usize = 71;
-const REQ_RETRIES: usize = 75;
-const REQ_SENDER_GID: usize = 80;
-const REQ_TARGET_GID: usize = 96;
-const REQ_TARGET_GUID: usize = 104;
-const REQ_ACK_TIMEOUT: usize = 119;
 const REQ_PRIVATE_DATA: usize = 164;
 
 /// The reason of a REJ whose sender has stopped waiting.
 pub const REASON_TIMEOUT: u16 = 4;
 pub(super) const REASON_STALE_CONNECTION: u16 = 10;
 
-/// The thirteen CM messages, by attribute id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub enum Message {
-    /// Connection request.
-    Req = 0x10,
-    /// Message receipt acknowledgement: the answer will take longer.
-    Mra,
-    /// Reject.
-    Rej,
-    /// Reply to a request.
-    Rep,
-    /// Ready to use.
-    Rtu,
-    /// Disconnection request.
-    Dreq,
-    /// Disconnection reply.
-    Drep,
-    /// Service id resolution request.
-    SidrReq,
-    /// Service id resolution reply.
-    SidrRep,
-    /// Load alternate path.
-    Lap,
-    /// Alternate path response.
-    Apr,
-    /// Suggest alternate path. Linux's ib_cm has neither this nor its answer, but others may.
-    Sap,
-    /// Suggest path response.
-    Spr,
+tabulate! {
+    /// The thirteen CM messages by attribute id, with the specification's names.
+    #[repr(u8)]
+    pub enum Message(0 name: &'static str) {
+        /// Connection request.
+        Req = 0x10 => ("REQ"),
+        /// Message receipt acknowledgement: the answer will take longer.
+        Mra => ("MRA"),
+        /// Reject.
+        Rej => ("REJ"),
+        /// Reply to a request.
+        Rep => ("REP"),
+        /// Ready to use.
+        Rtu => ("RTU"),
+        /// Disconnection request.
+        Dreq => ("DREQ"),
+        /// Disconnection reply.
+        Drep => ("DREP"),
+        /// Service id resolution request.
+        SidrReq => ("SIDR_REQ"),
+        /// Service id resolution reply.
+        SidrRep => ("SIDR_REP"),
+        /// Load alternate path.
+        Lap => ("LAP"),
+        /// Alternate path response.
+        Apr => ("APR"),
+        /// Suggest alternate path. Linux's ib_cm has neither this nor its answer, but others may.
+        Sap => ("SAP"),
+        /// Suggest path response.
+        Spr => ("SPR"),
+    }
 }
 
-impl Message {
-    /// The specification's name for it.
-    pub const fn name(self) -> &'static str {
+tabulate! {
+    /// One end of a connection, with its name in debugfs and the tracepoints.
+    pub enum End(0 name: &'static str) {
+        /// The card's function.
+        Function => ("function"),
+        /// Whoever is across the wire.
+        Peer => ("peer"),
+    }
+}
+
+impl End {
+    pub(crate) const fn other(self) -> Self {
         match self {
-            Self::Req => "REQ",
-            Self::Mra => "MRA",
-            Self::Rej => "REJ",
-            Self::Rep => "REP",
-            Self::Rtu => "RTU",
-            Self::Dreq => "DREQ",
-            Self::Drep => "DREP",
-            Self::SidrReq => "SIDR_REQ",
-            Self::SidrRep => "SIDR_REP",
-            Self::Lap => "LAP",
-            Self::Apr => "APR",
-            Self::Sap => "SAP",
-            Self::Spr => "SPR",
+            Self::Function => Self::Peer,
+            Self::Peer => Self::Function,
         }
     }
 }
@@ -102,6 +90,55 @@ pub enum About {
 /// Any 256 bytes, unchecked until a field is read. "Local" and "remote" are its sender's view.
 #[repr(transparent)]
 pub struct Mad(pub [u8; Mad::SIZE]);
+
+/// Declares a reader for each field, from its offset. A shift drops the low bits of its byte.
+macro_rules! fields {
+    ($read:ident: $($(#[$doc:meta])* $vis:vis $name:ident: $type:ty = $at:tt $(>> $by:tt)?;)*) => {
+        impl Mad {$(
+            $(#[$doc])*
+            $vis fn $name(&self) -> $type {
+                <$type>::$read(self.field::<$at, { size_of::<$type>() }>()) $(>> $by)?
+            }
+        )*}
+    };
+}
+
+fields! { from_be_bytes:
+    /// The attribute id, whatever the rest of the header says.
+    pub attribute: u16 = ATTRIBUTE;
+    /// The sender's id. In both SIDR messages these bytes hold the requester's.
+    pub local_id: u32 = LOCAL_ID;
+    /// The receiver's id. In a REQ and in SIDR these bytes mean something else.
+    pub remote_id: u32 = REMOTE_ID;
+    about_code: u8 = 32 >> 6;
+    pub(super) mra_service_timeout: u8 = 33 >> 3;
+    /// A REJ's reason.
+    pub rej_reason: u16 = 34;
+    /// The service that a REQ or a SIDR_REQ asks for.
+    pub(super) service_id: u64 = 32;
+    pub(super) req_remote_timeout: u8 = 67 >> 3;
+    pub(super) req_local_timeout: u8 = 71 >> 3;
+    pub(super) req_retries: u8 = 75 >> 4;
+    pub(super) req_sender_gid: u128 = 80;
+    pub(super) req_target_gid: u128 = 96;
+    /// The interface id of the port that a REQ is for.
+    pub req_target_guid: u64 = REQ_TARGET_GUID;
+    pub(super) req_ack_timeout: u8 = 119 >> 3;
+}
+
+// These stay bytes.
+fields! { from:
+    pub(super) transaction_id: Opaque = 8;
+    /// The sender's CA GUID, which only a timeout REJ carries.
+    pub rej_ca_guid: Opaque = 36;
+    /// The CA GUID of a REQ's sender.
+    pub req_ca_guid: Opaque = 40;
+    pub(super) rep_ca_guid: Opaque = 52;
+    /// The sender's QP.
+    pub(super) req_qpn: Qpn = 56;
+    /// The receiver's QP.
+    pub(super) dreq_qpn: Qpn = 32;
+}
 
 impl Mad {
     /// The length of every MAD.
@@ -130,40 +167,19 @@ impl Mad {
         }
     }
 
-    /// The attribute id, whatever the rest of the header says.
-    pub fn attribute(&self) -> u16 {
-        u16::from_be_bytes(self.field::<ATTRIBUTE, 2>())
-    }
-
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        use Message::*;
-        let all = [
-            Req, Mra, Rej, Rep, Rtu, Dreq, Drep, SidrReq, SidrRep, Lap, Apr, Sap, Spr,
-        ];
-        all.into_iter().find(|&message| self.is(message))
+        let is_it = |&it: &Message| self.is_cm_send() && self.attribute() == it as u16;
+        Message::ALL.into_iter().find(is_it)
     }
 
-    /// Whether it is this message, with a header that ib_cm would be given.
-    #[inline(always)]
-    pub(super) fn is(&self, message: Message) -> bool {
+    pub(super) fn is_cm_send(&self) -> bool {
         self.field::<0, 4>() == CM_SEND
-            && self.field::<ATTRIBUTE, 2>() == (message as u16).to_be_bytes()
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.
     pub(super) fn is_class_port_info(&self) -> bool {
         self.attribute() == CLASS_PORT_INFO
-    }
-
-    /// The sender's id. In both SIDR messages these bytes hold the requester's.
-    pub fn local_id(&self) -> u32 {
-        u32::from_be_bytes(self.field::<LOCAL_ID, 4>())
-    }
-
-    /// The receiver's id. In a REQ and in SIDR these bytes mean something else.
-    pub fn remote_id(&self) -> u32 {
-        u32::from_be_bytes(self.field::<REMOTE_ID, 4>())
     }
 
     /// Writes [`Self::local_id`].
@@ -176,71 +192,13 @@ impl Mad {
         self.set_field::<REMOTE_ID, 4>(id.to_be_bytes());
     }
 
-    pub(super) fn transaction_id(&self) -> Opaque {
-        self.field::<TRANSACTION_ID, 8>()
-    }
-
     /// What an MRA or a REJ is about.
     pub fn about(&self) -> About {
-        match self.0[ABOUT] >> 6 {
+        match self.about_code() {
             0 => About::Req,
             1 => About::Rep,
             _ => About::Other,
         }
-    }
-
-    pub(super) fn mra_service_timeout(&self) -> u8 {
-        self.0[MRA_SERVICE_TIMEOUT] >> 3
-    }
-
-    /// A REJ's reason.
-    pub fn rej_reason(&self) -> u16 {
-        u16::from_be_bytes(self.field::<REJ_REASON, 2>())
-    }
-
-    /// The sender's CA GUID, which only a timeout REJ carries.
-    pub fn rej_ca_guid(&self) -> Opaque {
-        self.field::<REJ_INFO, 8>()
-    }
-
-    pub(super) fn rep_ca_guid(&self) -> Opaque {
-        self.field::<REP_CA_GUID, 8>()
-    }
-
-    /// The CA GUID of a REQ's sender.
-    pub fn req_ca_guid(&self) -> Opaque {
-        self.field::<REQ_CA_GUID, 8>()
-    }
-
-    /// The interface id of the port that a REQ is for.
-    pub fn req_target_guid(&self) -> u64 {
-        u64::from_be_bytes(self.field::<REQ_TARGET_GUID, 8>())
-    }
-
-    pub(super) fn req_sender_gid(&self) -> [u8; 16] {
-        self.field::<REQ_SENDER_GID, 16>()
-    }
-
-    pub(super) fn req_target_gid(&self) -> [u8; 16] {
-        self.field::<REQ_TARGET_GID, 16>()
-    }
-
-    /// The exponents of a REQ's remote and local response timeouts, and of its ACK timeout.
-    pub(super) fn req_timeouts(&self) -> [u8; 3] {
-        [
-            self.0[REQ_REMOTE_TIMEOUT] >> 3,
-            self.0[REQ_LOCAL_TIMEOUT] >> 3,
-            self.0[REQ_ACK_TIMEOUT] >> 3,
-        ]
-    }
-
-    pub(super) fn req_retries(&self) -> u8 {
-        self.0[REQ_RETRIES] >> 4
-    }
-
-    /// The service that a REQ or a SIDR_REQ asks for.
-    pub(super) fn service_id(&self) -> u64 {
-        u64::from_be_bytes(self.field::<SERVICE_ID, 8>())
     }
 
     /// The start of the private data of a REQ or a SIDR_REQ.
@@ -252,22 +210,12 @@ impl Mad {
         data.and_then(|it| it.first_chunk()).unwrap_or(&[0; 36])
     }
 
-    /// The sender's QP.
-    pub(super) fn req_qpn(&self) -> Qpn {
-        self.field::<REQ_QPN, 3>()
-    }
-
     /// The sender's QP. An XRC target leaves the usual field 0, which no connected QP is.
     pub(super) fn rep_qpn(&self) -> Qpn {
         match u32::from_be_bytes(self.field::<REP_QPN, 4>()) >> u8::BITS {
             0 => self.field::<REP_XRC_QPN, 3>(),
             _ => self.field::<REP_QPN, 3>(),
         }
-    }
-
-    /// The receiver's QP.
-    pub(super) fn dreq_qpn(&self) -> Qpn {
-        self.field::<DREQ_QPN, 3>()
     }
 
     /// Whether a REJ says that its sender has stopped waiting.

@@ -7,41 +7,33 @@
 //! `cargo test`. A MAD comes in at [`multiplex()`] or [`demux()`].
 
 #![forbid(unsafe_code)]
-#![deny(
-    clippy::arithmetic_side_effects,
-    clippy::expect_used,
-    clippy::indexing_slicing,
-    clippy::panic,
-    clippy::unwrap_used
-)]
+#![deny(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
+#![deny(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 // Each module uses only those above it.
 mod store;
+mod tabulate;
 
+mod figures;
+mod function;
 mod mad;
 mod time;
 
 mod rules;
 
-mod function;
-
 mod entry;
-mod figures;
-mod wire_ids;
-
 mod failures;
 mod host;
+mod wire_ids;
 
 mod accounts;
-
 mod requests;
 
 mod id_map;
-
-mod expiry;
 mod lock;
 
 mod demux;
+mod expiry;
 mod handover;
 mod losses;
 mod multiplex;
@@ -54,11 +46,13 @@ pub use failures::{Cause, Failure, Loss};
 pub use figures::{Figure, Stats};
 pub use function::Function;
 pub use handover::{inherit, inherit_request};
-pub use host::{DropReason, Event, FreeReason, Host, Link, Verdict};
+pub use host::{DropReason, Event, Host, Link, Verdict};
 pub use id_map::{IdMap, Seed, BYTES_PER_ITEM, MOST_QUOTA, PAGE_LEN};
-pub use lock::{Lock, NoMemory};
-pub use mad::{About, Mad, Message, REASON_TIMEOUT};
+pub use lock::Lock;
+pub use mad::{About, End, Mad, Message, REASON_TIMEOUT};
 pub use multiplex::multiplex;
-pub use rules::{Class, End, Legacy, Opening, Peer, Service, State, Unanswered, LONGEST_HOLD_SECS};
+pub use rules::{
+    Class, FreeReason, Legacy, Opening, Peer, Service, State, Unanswered, LONGEST_HOLD_SECS,
+};
 pub use store::{Block, Directory, Full, Memory, Owned};
 pub use time::{Instant, Span};

@@ -6,14 +6,12 @@
 //! not carry our id, to its function. It lasts a window, or until its handshake is over.
 
 use super::{
-    accounts::{position, Account, Accounts, ACCOUNTS},
-    failures::{Cause, Failure},
+    accounts::Accounts,
     figures::Figure,
     function::{Function, Owner},
-    mad::{Mad, Opaque, UNKNOWN},
-    rules::{rarely, Request, Wait},
-    store::{Full, Handle, HashKey, Key, Memory, Table, Tick, Value, Which, FIRST, SECOND},
-    time::Instant,
+    mad::{End, Mad, Message, Opaque, UNKNOWN},
+    rules::{rarely, Moment, Opening, Request, Requester, Step, Timing, Wait},
+    store::{Full, Handle, HashKey, Key, Memory, Owned, Table, Tick, Value, FIRST, SECOND},
 };
 
 /// The key that ib_cm knows a requester by.
@@ -47,22 +45,37 @@ pub(super) struct Record {
     pub(super) sl_cm_id: u32,
 }
 
+/// One from the C code, of which nothing is known.
+impl Default for Record {
+    fn default() -> Self {
+        let mut request = Request::UNKNOWN;
+        request.is_new = true;
+        Self {
+            peer_cm_id: 0,
+            transaction: UNKNOWN,
+            request,
+            wait: Wait::FOR_EVER,
+            sl_cm_id: 0,
+        }
+    }
+}
+
 impl Record {
-    pub(super) const fn new(
-        peer_cm_id: u32,
-        transaction: Opaque,
-        request: Request,
-        wait: Wait,
-    ) -> Self {
+    /// The record of a REQ that came through `port`.
+    #[inline(always)]
+    pub(super) fn of(req: &Mad, port: u8, at: Moment) -> Self {
         let request = Request {
+            guid: req.req_ca_guid(),
+            timing: Timing::of(req),
+            opening: Opening::of(req, Message::Req, End::Peer, port, at.now),
+            abandoned: false,
             is_new: true,
-            ..request
         };
         Self {
-            peer_cm_id,
-            transaction,
+            peer_cm_id: req.local_id(),
+            transaction: req.transaction_id(),
             request,
-            wait,
+            wait: Wait::for_answer(request.timing.window_end(at)),
             sl_cm_id: 0,
         }
     }
@@ -72,18 +85,27 @@ impl Record {
         self.request.is_new || self.sl_cm_id == answer.local_id()
     }
 
+    /// Whether another REQ from its sender repeats it, and does not begin another handshake.
+    fn is_resent_as(&self, new: &Self) -> bool {
+        (self.transaction, self.request.timing) == (new.transaction, new.request.timing)
+            && !(self.request.abandoned || self.is_inherited())
+    }
+
     /// Whether it is from the C code, which keeps no GUID or transaction, so that any match.
     fn is_inherited(&self) -> bool {
         self.request.opening.opened_by.is_none()
     }
 }
 
+#[derive(Default)]
 pub(super) struct Filed {
     pub(super) record: Record,
     pub(super) owner: Owner,
     /// Its place among its twins, or [`SOLE`].
     rank: u8,
 }
+
+pub(super) type Found<'a> = Option<(Handle, &'a Filed)>;
 
 fn key(opaque: Opaque, id: u32, rest: u32) -> Key {
     let wide = u64::from_ne_bytes(opaque);
@@ -100,16 +122,6 @@ fn sender_key(guid: Opaque, id: u32) -> Key {
 
 fn sole_key(id: u32) -> Key {
     Key(0, id, 0, 0)
-}
-
-impl Default for Filed {
-    fn default() -> Self {
-        Self {
-            record: Record::new(0, UNKNOWN, Request::UNKNOWN, Wait::FOR_EVER),
-            owner: Owner(0),
-            rank: 0,
-        }
-    }
 }
 
 impl Value for Filed {
@@ -130,43 +142,56 @@ impl Value for Filed {
     }
 }
 
-/// Each function's records are in a queue, so that its reset finds them.
-pub(super) fn queue(function: Option<Function>) -> usize {
-    position(function).wrapping_add(1)
-}
-
 pub(super) struct Requests<M: Memory> {
-    pub(super) table: Table<Filed, M, { ACCOUNTS + 1 }>,
-    /// How many records are not [`SOLE`].
-    ranked: usize,
+    /// Each function's records are in a queue, so that its reset finds them.
+    pub(super) table: Table<Filed, M, { Owner::POSITIONS + 1 }>,
+    /// How many each function has, with those that a reset has ended.
+    held: Owned<M, u32, { Owner::POSITIONS }>,
+    /// How many are not [`SOLE`].
+    ranked: u32,
 }
 
+#[expect(clippy::indexing_slicing, reason = "each position has a count")]
 impl<M: Memory> Requests<M> {
     pub(super) fn new(hash_key: HashKey) -> Option<Self> {
-        Table::new(hash_key, LEAST_BUCKETS).map(|table| Self { table, ranked: 0 })
+        Some(Self {
+            table: Table::new(hash_key, LEAST_BUCKETS)?,
+            held: M::block(|_| 0)?,
+            ranked: 0,
+        })
+    }
+
+    pub(super) fn held_by(&self, owner: Owner) -> usize {
+        self.held.items[owner.position()] as usize
     }
 
     /// A function gets up to twice what is still free, so each flood leaves a third.
-    fn has_room_for(&self, account: &Account) -> bool {
-        let held = account.requests as usize;
+    fn has_room_for(&self, owner: Owner) -> bool {
+        let held = self.held_by(owner);
         held < RESERVED || held / 2 < SHARED.saturating_sub(self.table.count())
     }
 
-    #[inline(always)]
-    fn sole(&self, id: u32) -> Option<(Handle, &Filed)> {
-        self.table.find(BY_SENDER, sole_key(id))
-    }
-
-    pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Option<(Handle, &Filed)> {
-        match self.sole(id) {
-            Some((handle, filed)) if filed.record.request.guid == guid => Some((handle, filed)),
-            _ => self.table.find(BY_SENDER, sender_key(guid, id)),
+    /// Counts a record in, or with -1 out.
+    fn count(&mut self, owner: Owner, rank: u8, change: i32) {
+        let held = &mut self.held.items[owner.position()];
+        *held = held.wrapping_add_signed(change);
+        if rank != SOLE {
+            self.ranked = self.ranked.wrapping_add_signed(change);
         }
     }
 
-    pub(super) fn inherited(&self, id: u32) -> Option<(Handle, &Filed)> {
-        self.sent_by(UNKNOWN, id)
-            .filter(|(_, it)| it.record.is_inherited())
+    #[inline(always)]
+    fn sole(&self, id: u32) -> Found<'_> {
+        self.table.find(BY_SENDER, sole_key(id))
+    }
+
+    pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Found<'_> {
+        let sole = self.sole(id).filter(|it| it.1.record.request.guid == guid);
+        sole.or_else(|| self.table.find(BY_SENDER, sender_key(guid, id)))
+    }
+
+    pub(super) fn inherited(&self, id: u32) -> Found<'_> {
+        (self.sent_by(UNKNOWN, id)).filter(|(_, it)| it.record.is_inherited())
     }
 
     #[cold]
@@ -184,232 +209,151 @@ impl<M: Memory> Requests<M> {
         function: Option<Function>,
         new: Record,
     ) -> Result<(), Full> {
-        if self.ranked == 0 && self.sole(new.peer_cm_id).is_none() {
-            return self.insert(accounts, function, new, SOLE);
+        let (owner, id) = (accounts.of(function).owner, new.peer_cm_id);
+        if self.ranked == 0 && self.sole(id).is_none() {
+            return self.insert(owner, new, SOLE);
         }
         rarely(move || {
-            let (owner, id) = (accounts.of(function).owner, new.peer_cm_id);
-            if let Some((handle, _)) = self.sent_by(new.request.guid, id) {
-                if self.renew(accounts, handle, owner, &new) {
+            if let Some((handle, old)) = self.sent_by(new.request.guid, id) {
+                let is_resend = (owner == old.owner || owner == Owner::UNKNOWN)
+                    && accounts.is_current(old.owner)
+                    && old.record.is_resent_as(&new);
+                if is_resend {
+                    accounts.count(old.owner.known_function(), Figure::Resends);
+                    self.update(handle, |it| it.wait.resend(new.wait.due));
                     return Ok(());
                 }
-                self.remove(accounts, handle);
+                self.remove(handle);
             }
             let rank = self.sole(id).map_or(SOLE, |_| self.free_rank(owner, &new));
-            self.insert(accounts, function, new, rank)
+            self.insert(owner, new, rank)
         })
     }
 
     #[inline(always)]
-    fn insert(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        function: Option<Function>,
-        record: Record,
-        rank: u8,
-    ) -> Result<(), Full> {
-        let account = accounts.of_mut(function);
-        if self.has_room_for(account) {
+    fn insert(&mut self, owner: Owner, record: Record, rank: u8) -> Result<(), Full> {
+        if self.has_room_for(owner) {
             let filed = Filed {
                 record,
-                owner: account.owner,
+                owner,
                 rank,
             };
             self.table.insert(filed.keys(), |slot| {
                 *slot = filed;
-                queue(function)
+                owner.position()
             })?;
-            account.requests = account.requests.wrapping_add(1);
-            self.ranked = self.ranked.wrapping_add((rank != SOLE).into());
+            self.count(owner, rank, 1);
         }
         Ok(())
     }
 
-    /// Follows a REQ from a sender that has a record, unless it begins another handshake.
-    #[cold]
-    fn renew(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        handle: Handle,
-        owner: Owner,
-        new: &Record,
-    ) -> bool {
-        let Some(old) = self.table.get_mut(handle) else {
-            return false;
-        };
-        let is_resend = (owner == old.owner || owner == Owner::UNKNOWN)
-            && accounts.is_current(old.owner)
-            && !old.record.request.abandoned
-            && !old.record.is_inherited()
-            && (old.record.transaction, old.record.request.timing)
-                == (new.transaction, new.request.timing);
-        if is_resend {
-            old.record.wait.resend(new.wait.due);
-            accounts.count(old.owner.known_function(), Figure::Resends);
-        }
-        is_resend
-    }
-
     /// The record of the REQ that an outbound REP, MRA or REJ answers.
     #[inline(always)]
-    pub(super) fn answered_by(&self, owner: Owner, answer: &Mad) -> Option<(Handle, &Filed)> {
-        let (id, transaction) = (answer.remote_id(), answer.transaction_id());
-        let sole = self.sole(id).filter(|(_, it)| {
-            it.record.transaction == transaction
+    pub(super) fn answered_by(&self, owner: Owner, answer: &Mad) -> Found<'_> {
+        let sole = self.sole(answer.remote_id()).filter(|(_, it)| {
+            it.record.transaction == answer.transaction_id()
                 && (it.owner == owner || it.owner == Owner::UNKNOWN)
         });
-        match sole {
-            Some((_, filed)) if filed.record.is_open_to(answer) => sole,
-            _ => self.ranked_answered_by(owner, answer, sole),
+        if sole.is_some_and(|(_, it)| it.record.is_open_to(answer)) {
+            return sole;
         }
-    }
-
-    #[cold]
-    fn ranked_answered_by<'a>(
-        &'a self,
-        owner: Owner,
-        answer: &Mad,
-        mut taken: Option<(Handle, &'a Filed)>,
-    ) -> Option<(Handle, &'a Filed)> {
-        let (id, transaction) = (answer.remote_id(), answer.transaction_id());
-        for rank in 0..TWINS {
-            // On RoCE the map may not have been told whose it is.
-            for owner in [owner, Owner::UNKNOWN] {
-                let key = transaction_key(owner, transaction, id, rank);
-                match self.table.find(BY_TRANSACTION, key) {
-                    Some((handle, it)) if it.record.is_open_to(answer) => {
-                        return Some((handle, it))
+        rarely(move || {
+            let (id, transaction) = (answer.remote_id(), answer.transaction_id());
+            let mut found = sole;
+            for rank in 0..TWINS {
+                // On RoCE the map may not have been told whose it is.
+                for owner in [owner, Owner::UNKNOWN] {
+                    let key = transaction_key(owner, transaction, id, rank);
+                    match self.table.find(BY_TRANSACTION, key) {
+                        open @ Some((_, it)) if it.record.is_open_to(answer) => return open,
+                        taken => found = found.or(taken),
                     }
-                    found => taken = taken.or(found),
                 }
             }
-        }
-        taken.or_else(|| self.inherited(id).filter(|(_, it)| it.owner == owner))
+            found.or_else(|| self.inherited(id).filter(|(_, it)| it.owner == owner))
+        })
     }
 
-    /// Notes that `function` has answered with this id.
+    /// The REQ that a message answers, if it does, and its record.
     #[inline(always)]
-    pub(super) fn answer(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        handle: Handle,
-        function: Function,
-        sl_cm_id: u32,
-    ) {
-        if let Some(Filed { record, owner, .. }) = self.table.get_mut(handle) {
-            (record.request.is_new, record.sl_cm_id) = (false, sl_cm_id);
-            record.wait.expects_answer = false;
-            if *owner == Owner::UNKNOWN {
-                self.charge(accounts, handle, function);
+    pub(super) fn behind(&self, owner: Owner, step: Step<'_>) -> (Option<Handle>, &Request) {
+        if step.answers_req() {
+            if let Some((handle, filed)) = self.answered_by(owner, step.mad) {
+                return (Some(handle), &filed.record.request);
+            }
+        }
+        (None, &Request::UNKNOWN)
+    }
+
+    /// Notes that `owner` has answered with this id.
+    pub(super) fn answer(&mut self, handle: Handle, owner: Owner, sl_cm_id: u32) {
+        if let Some(filed) = self.table.get_mut(handle) {
+            (filed.record.request.is_new, filed.record.sl_cm_id) = (false, sl_cm_id);
+            filed.record.wait.expects_answer = false;
+            if filed.owner == Owner::UNKNOWN {
+                self.charge(handle, owner);
             }
         }
     }
 
     /// Moves a record whose function was unknown to that function's share, or frees it if that is
     /// used up. Returns whether it stays.
-    pub(super) fn charge(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        handle: Handle,
-        function: Function,
-    ) -> bool {
+    pub(super) fn charge(&mut self, handle: Handle, owner: Owner) -> bool {
         let found = self.table.get(handle);
         let Some(filed) = found.filter(|it| it.owner == Owner::UNKNOWN) else {
             return true;
         };
-        let account = accounts.of_mut(function);
-        if !self.has_room_for(account) {
-            self.remove(accounts, handle);
+        if !self.has_room_for(owner) {
+            self.remove(handle);
             return false;
         }
-        let (owner, mut rank) = (account.owner, filed.rank);
-        if rank != SOLE {
-            rank = self.free_rank(owner, &filed.record);
-        }
-        account.requests = account.requests.wrapping_add(1);
-        let unknown = accounts.of_mut(None);
-        unknown.requests = unknown.requests.wrapping_sub(1);
-        self.table
-            .rekey(handle, |it| (it.owner, it.rank) = (owner, rank));
-        _ = self.table.update(Which::At(handle), |it| {
-            Some(((), it.due(), Some(queue(Some(function)))))
-        });
+        let rank = match filed.rank {
+            SOLE => SOLE,
+            _ => self.free_rank(owner, &filed.record),
+        };
+        self.count(Owner::UNKNOWN, rank, -1);
+        self.count(owner, rank, 1);
+        (self.table).rekey(handle, |it| (it.owner, it.rank) = (owner, rank));
+        (self.table).update(handle, |it| (it.due(), Some(owner.position())));
         true
     }
 
-    /// Ends the record that an entry has answered: now, or at `keep_until` for a resent REJ.
+    /// Ends the record that an entry has answered: now, or at `until` for a resent REJ.
     #[inline(always)]
-    pub(super) fn release(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        (guid, id): (Opaque, u32),
-        answer: (Owner, u32),
-        keep_until: Option<Tick>,
-    ) {
-        let is_answered = move |Filed { record, owner, .. }: &Filed| {
+    pub(super) fn release(&mut self, from: Requester, answer: (Owner, u32), until: Option<Tick>) {
+        let (guid, id) = from;
+        let is_answered = move |(_, Filed { record, owner, .. }): &(Handle, &Filed)| {
             let request = &record.request;
             request.guid == guid && !request.is_new && (*owner, record.sl_cm_id) == answer
         };
-        let sole = Which::By(BY_SENDER, sole_key(id));
-        if keep_until.is_none() && self.remove_if(accounts, sole, is_answered) {
-            return;
+        if let (None, Some((handle, _))) = (until, self.sole(id).filter(is_answered)) {
+            return self.remove(handle);
         }
-        rarely(move || {
-            let found = self.sent_by(guid, id).filter(|(_, it)| is_answered(it));
-            match (found, keep_until) {
-                (Some((handle, _)), Some(due)) => self.set_wait(handle, Wait::until(due), true),
-                (Some((handle, _)), None) => self.remove(accounts, handle),
+        rarely(
+            move || match (self.sent_by(guid, id).filter(is_answered), until) {
+                (Some((handle, _)), Some(due)) => self.update(handle, |it| {
+                    (it.wait, it.request.abandoned) = (Wait::until(due), true);
+                }),
+                (Some((handle, _)), None) => self.remove(handle),
                 (None, _) => {}
-            }
-        });
+            },
+        );
     }
 
+    /// Lets `change` alter anything but a record's keys.
     #[cold]
-    pub(super) fn set_wait(&mut self, handle: Handle, wait: Wait, is_abandoned: bool) {
-        _ = self.table.update(Which::At(handle), |filed| {
-            let record = &mut filed.record;
-            record.wait = wait;
-            record.request.abandoned |= is_abandoned;
-            Some(((), wait.due, None))
+    pub(super) fn update(&mut self, handle: Handle, change: impl FnOnce(&mut Record)) {
+        self.table.update(handle, |filed| {
+            change(&mut filed.record);
+            (filed.due(), None)
         });
-    }
-
-    /// Ends a handshake that never came to have an entry. The record stays for stragglers.
-    #[cold]
-    pub(super) fn fail(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        handle: Handle,
-        cause: Cause,
-        at: Instant,
-    ) {
-        if let Some(Filed { record, owner, .. }) = self.table.get_mut(handle) {
-            record.wait.expects_answer = false;
-            record.request.abandoned |= matches!(cause, Cause::Rejected { .. });
-            let (resends, opening) = (record.wait.resends, record.request.opening);
-            let failure = Failure::new(at, cause, resends, opening, record.peer_cm_id);
-            accounts.fail(owner.known_function(), failure);
-        }
-    }
-
-    #[inline(never)]
-    pub(super) fn remove(&mut self, accounts: &mut Accounts<M>, handle: Handle) {
-        self.remove_if(accounts, Which::At(handle), |_| true);
     }
 
     #[inline(always)]
-    fn remove_if(
-        &mut self,
-        accounts: &mut Accounts<M>,
-        which: Which,
-        test: impl FnOnce(&Filed) -> bool,
-    ) -> bool {
-        let removed = (self.table).remove(which, |it| test(it).then_some((it.owner, it.rank)));
-        if let Some((owner, rank)) = removed {
-            self.ranked = self.ranked.wrapping_sub((rank != SOLE).into());
-            let account = accounts.of_mut(owner.known_function());
-            account.requests = account.requests.wrapping_sub(1);
+    pub(super) fn remove(&mut self, handle: Handle) {
+        if let Some(&Filed { owner, rank, .. }) = self.table.get(handle) {
+            self.table.remove_all([handle], |_| Some(()));
+            self.count(owner, rank, -1);
         }
-        removed.is_some()
     }
 }

@@ -40,7 +40,7 @@ impl Instant {
     /// A tick that is more than `span` away, by little more than one at most.
     pub(super) const fn after(self, span: Span) -> Tick {
         let end = (self.0 >> Span::SHIFT).wrapping_add(span.0 as u64);
-        Tick(((end >> (TICK_SHIFT - Span::SHIFT)) as u32).wrapping_add(1))
+        Tick((end.wrapping_add(Span::TICK) / Span::TICK) as u32)
     }
 
     /// The latest tick that has come.
@@ -55,6 +55,7 @@ pub struct Span(pub u32);
 
 impl Span {
     const SHIFT: u32 = 25;
+    const TICK: u64 = 1 << (TICK_SHIFT - Self::SHIFT);
 
     /// The shortest that is longer than `nanos`, which must be under four years.
     pub(super) const fn covering(nanos: u64) -> Self {

@@ -7,7 +7,8 @@
 //! A peer may still name an id for a while after it was freed, so the counter steps over the
 //! stretches of ids where that can be.
 
-use super::{rules::LONGEST_HOLD, store::Tick, time::Instant};
+use super::store::{Memory, Owned, Tick};
+use super::{rules::LONGEST_HOLD, time::Instant};
 
 const LAST_ID: u32 = 0x7fff_ffff;
 const REGIONS: usize = 128;
@@ -18,7 +19,7 @@ fn region(id: u32) -> usize {
 }
 
 /// The ids of one region that were freed lately.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Recent {
     highest: u32,
     /// When all of them may be used again.
@@ -27,44 +28,30 @@ struct Recent {
     is_used: bool,
 }
 
-pub(super) struct WireIds {
-    next: u32,
-    /// Whether the region of `next` is used.
-    may_be_in_use: bool,
-    recent: [Recent; REGIONS],
+pub(super) struct WireIds<M: Memory> {
+    /// The id to try next.
+    pub(super) next: u32,
+    /// Whether its region is used, so that it has to be looked up.
+    pub(super) may_be_in_use: bool,
+    recent: Owned<M, Recent, REGIONS>,
 }
 
-impl WireIds {
-    pub(super) fn starting_near(random: u32) -> Self {
-        Self {
+impl<M: Memory> WireIds<M> {
+    pub(super) fn starting_near(random: u32) -> Option<Self> {
+        Some(Self {
             next: (random & LAST_ID).max(1),
             may_be_in_use: false,
-            recent: [Recent {
-                highest: 0,
-                until: Tick::PASSED,
-                is_used: false,
-            }; REGIONS],
-        }
-    }
-
-    /// The id to try next. It may be in use.
-    pub(super) fn candidate(&self) -> u32 {
-        self.next
-    }
-
-    /// Whether the candidate has to be looked up.
-    pub(super) fn may_be_in_use(&self) -> bool {
-        self.may_be_in_use
+            recent: M::block(|_| Recent::default())?,
+        })
     }
 
     pub(super) fn note_in_use(&mut self, id: u32) {
-        if let Some(recent) = self.recent.get_mut(region(id)) {
+        if let Some(recent) = self.recent.items.get_mut(region(id)) {
             recent.is_used = true;
             self.may_be_in_use |= region(id) == region(self.next);
         }
     }
 
-    #[inline(always)]
     pub(super) fn advance(&mut self, now: Instant) {
         self.next = self.next.wrapping_add(1);
         if self.next.trailing_zeros() >= REGION_SHIFT {
@@ -72,12 +59,17 @@ impl WireIds {
         }
     }
 
-    /// Advances by `count` ids, or to the next region if that is nearer.
+    /// Advances until the next id is not in use.
     #[cold]
-    pub(super) fn skip(&mut self, count: u32, now: Instant) {
-        let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
-        self.next = last_of_region.min(self.next.saturating_add(count.saturating_sub(1)));
-        self.advance(now);
+    pub(super) fn skip_while(&mut self, now: Instant, is_in_use: impl Fn(u32) -> bool) {
+        let mut stride: u32 = 1;
+        while is_in_use(self.next) {
+            let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
+            self.next = last_of_region.min(self.next.saturating_add(stride.saturating_sub(1)));
+            self.advance(now);
+            // Old ids come in runs as long as the map, too long to walk one by one.
+            stride = stride.saturating_add(stride / 8).saturating_add(1);
+        }
     }
 
     /// Moves to the first id, in this region or a later one, that is above all those freed lately.
@@ -87,7 +79,7 @@ impl WireIds {
         self.note_in_use(self.next.wrapping_sub(1));
         let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
-            let recent = self.recent.get(number)?;
+            let recent = self.recent.items.get(number)?;
             let id = if recent.until <= now.tick() {
                 (number as u32) << REGION_SHIFT
             } else {
@@ -97,13 +89,13 @@ impl WireIds {
         };
         let next = ahead.find_map(first_clear);
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
-        self.may_be_in_use = (self.recent.get(region(self.next))).is_none_or(|it| it.is_used);
+        let recent = self.recent.items.get(region(self.next));
+        self.may_be_in_use = recent.is_none_or(|it| it.is_used);
     }
 
-    #[inline(always)]
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
-        if let Some(recent) = self.recent.get_mut(region(id)) {
+        if let Some(recent) = self.recent.items.get_mut(region(id)) {
             if id > recent.highest || recent.until <= now.tick() {
                 recent.highest = id;
             }

@@ -4,11 +4,13 @@
 
 use super::{
     super::{
-        mad::{Opaque, Qpn, UNKNOWN},
+        figures::Figure,
+        mad::{End, Opaque, Qpn, UNKNOWN},
         store::Tick,
+        tabulate::tabulate,
         time::Stamp,
     },
-    opening::{End, Opening},
+    opening::Opening,
     timing::Timing,
     wait::Wait,
 };
@@ -85,27 +87,35 @@ pub(crate) enum Lap {
     Taken,
 }
 
-/// A phase as operators see it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    /// Active, with no REP yet.
-    ReqSent,
-    /// Active, with a REP passed on and no RTU seen.
-    RepRcvd,
-    /// Passive, with no REP yet.
-    MraSent,
-    /// Passive, with no RTU seen.
-    RepSent,
-    /// No RTU was seen, but data may have established the connection.
-    Presumed,
-    /// The RTU was seen.
-    Established,
-    /// A DREQ or a REJ was seen.
-    Closing,
-    /// A SIDR request, answered or not.
-    Sidr,
-    /// Taken over from the C code, which keeps no role, peer or timing.
-    Inherited,
+tabulate! {
+    /// A phase as operators see it, with the figure that counts its entries.
+    pub enum State(0 figure: Figure) {
+        /// Active, with no REP yet.
+        ReqSent => (Figure::InReqSent),
+        /// Active, with a REP passed on and no RTU seen.
+        RepRcvd => (Figure::InRepRcvd),
+        /// Passive, with no REP yet.
+        MraSent => (Figure::InMraSent),
+        /// Passive, with no RTU seen.
+        RepSent => (Figure::InRepSent),
+        /// No RTU was seen, but data may have established the connection.
+        Presumed => (Figure::InPresumed),
+        /// The RTU was seen.
+        Established => (Figure::InEstablished),
+        /// A DREQ or a REJ was seen.
+        Closing => (Figure::InClosing),
+        /// A SIDR request, answered or not.
+        Sidr => (Figure::InSidr),
+        /// Taken over from the C code, which keeps no role, peer or timing.
+        Inherited => (Figure::InInherited),
+    }
+}
+
+impl State {
+    /// Its name in sysfs, debugfs and the log.
+    pub const fn name(self) -> &'static str {
+        self.figure().name()
+    }
 }
 
 /// What an entry is worth when its function is at its quota.
@@ -125,6 +135,24 @@ pub enum Class {
     Inherited,
 }
 
+tabulate! {
+    /// Why an entry is freed, with its words in the log and the figure that counts it.
+    pub enum FreeReason(0 name: &'static str, 1 figure: Figure) {
+        /// The hold after a DREQ ended.
+        Disconnected => ("disconnected", Figure::Expired),
+        /// The hold after a REJ ended.
+        Rejected => ("rejected", Figure::Expired),
+        /// A handshake or a SIDR exchange can go no further.
+        TimedOut => ("timed out", Figure::Expired),
+        /// Its function needed the room.
+        Evicted => ("evicted", Figure::Evicted),
+        /// Its function was reset.
+        Reset => ("reset", Figure::Reset),
+        /// The operator flushed its function.
+        Flushed => ("flushed", Figure::Flushed),
+    }
+}
+
 /// All that the C code knows of a connection's progress.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Legacy {
@@ -135,6 +163,9 @@ pub enum Legacy {
     /// A timer runs after a DREQ or a REJ.
     Closing,
 }
+
+/// The GUID and the id of a REQ's sender.
+pub(crate) type Requester = (Opaque, u32);
 
 /// What a REQ from the wire says, for the connection that answers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,39 +205,39 @@ pub(crate) struct Connection {
     pub(crate) opening: Opening,
 }
 
-impl Connection {
-    /// The number that stands for multicast, which no connected QP has.
-    pub(crate) const ANY_QPN: Qpn = [0xff; 3];
-
-    /// A connection of which nothing else is known.
-    pub(crate) const fn new(phase: Phase, wait: Wait) -> Self {
+/// One from the C code, of which nothing is known.
+impl Default for Connection {
+    fn default() -> Self {
         Self {
-            phase,
-            wait,
+            phase: Phase::Inherited,
+            wait: Wait::FOR_EVER,
             timing: Timing::DEFAULT,
             peer_cm_id: 0,
             peer_guid: UNKNOWN,
             qpn: Self::ANY_QPN,
             lap: Lap::None,
-            is_inherited: false,
+            is_inherited: true,
             opening: Opening::UNKNOWN,
         }
     }
+}
+
+impl Connection {
+    /// The number that stands for multicast, which no connected QP has.
+    pub(crate) const ANY_QPN: Qpn = [0xff; 3];
 
     pub(crate) fn state(&self) -> State {
+        use Phase::*;
         match self.phase {
-            Phase::ReqSent { .. } => State::ReqSent,
-            Phase::RepRcvd(_) => State::RepRcvd,
-            Phase::MraSent { .. } => State::MraSent,
-            Phase::RepSent(_) => State::RepSent,
-            Phase::Presumed => State::Presumed,
-            Phase::Established { .. } => State::Established,
-            Phase::PeerRejected { .. }
-            | Phase::Rejected
-            | Phase::Disconnecting { .. }
-            | Phase::Disconnected => State::Closing,
-            Phase::Sidr => State::Sidr,
-            Phase::Inherited => State::Inherited,
+            ReqSent { .. } => State::ReqSent,
+            RepRcvd(_) => State::RepRcvd,
+            MraSent { .. } => State::MraSent,
+            RepSent(_) => State::RepSent,
+            Presumed => State::Presumed,
+            Established { .. } => State::Established,
+            PeerRejected { .. } | Rejected | Disconnecting { .. } | Disconnected => State::Closing,
+            Sidr => State::Sidr,
+            Inherited => State::Inherited,
         }
     }
 
@@ -230,8 +261,8 @@ impl Connection {
         }
     }
 
-    /// The GUID and id of a requester that may still send a timeout REJ.
-    pub(crate) fn requester(&self) -> Option<(Opaque, u32)> {
+    /// A requester that may still send a timeout REJ.
+    pub(crate) fn requester(&self) -> Option<Requester> {
         matches!(self.phase, Phase::MraSent { .. } | Phase::RepSent(_))
             .then_some((self.peer_guid, self.peer_cm_id))
     }

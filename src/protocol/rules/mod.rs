@@ -14,14 +14,14 @@ mod transitions;
 mod usual;
 mod wait;
 
-pub use connection::{Class, Legacy, State};
+pub use connection::{Class, FreeReason, Legacy, State};
 pub use news::Unanswered;
-pub use opening::{End, Opening, Peer, Service};
+pub use opening::{Opening, Peer, Service};
 pub use resume::Interim;
 pub use timing::LONGEST_HOLD_SECS;
 
-pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request};
-pub(super) use news::{Ending, News};
+pub(super) use connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request, Requester};
+pub(super) use news::News;
 pub(super) use timing::{Moment, Timing, LONGEST_HOLD};
 pub(super) use transitions::Step;
 pub(super) use usual::{rarely, Case};

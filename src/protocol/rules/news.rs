@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the rules tell the map about a connection.
+//! What the rules tell an operator about a connection.
 
-use super::opening::End;
+use super::super::mad::End;
 
 /// What a step means to an operator.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,12 +35,4 @@ pub enum Unanswered {
     Dreq,
     /// A SIDR_REQ.
     SidrReq,
-}
-
-/// Why a connection is over at its deadline.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Ending {
-    Disconnected,
-    Rejected,
-    TimedOut,
 }

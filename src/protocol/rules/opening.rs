@@ -8,7 +8,7 @@ use core::{
 };
 
 use super::super::{
-    mad::{Mad, Message},
+    mad::{End, Mad, Message},
     time::{Date, Instant},
 };
 
@@ -17,32 +17,6 @@ const RDMA_CM_PREFIX: u64 = 0x00_0000_0001;
 const IPOIB_PREFIX: u64 = 0x10_0000_0000;
 
 const IPV4_MAPPED: u128 = Ipv4Addr::UNSPECIFIED.to_ipv6_mapped().to_bits();
-
-/// One end of a connection.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum End {
-    /// The card's function.
-    Function,
-    /// Whoever is across the wire.
-    Peer,
-}
-
-impl End {
-    /// Its name in debugfs and the tracepoints.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Function => "function",
-            Self::Peer => "peer",
-        }
-    }
-
-    pub(crate) const fn other(self) -> Self {
-        match self {
-            Self::Function => Self::Peer,
-            Self::Peer => Self::Function,
-        }
-    }
-}
 
 /// The peer's IP address or else its GID, with IPv4 mapped into IPv6. Zero if it is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -140,8 +114,8 @@ impl Opening {
             }
             (Service::Port(_), 0, 6, Some(&address)) => u128::from_be_bytes(address),
             _ if message != Message::Req => 0,
-            _ if sender == End::Peer => u128::from_be_bytes(mad.req_sender_gid()),
-            _ => u128::from_be_bytes(mad.req_target_gid()),
+            _ if sender == End::Peer => mad.req_sender_gid(),
+            _ => mad.req_target_gid(),
         };
         Self {
             peer: Peer(peer.to_be_bytes()),

@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Connections that the C code has served: for all of their life so far, or during an upgrade.
+//! Connections that the C code has served during an upgrade.
 
 use super::{
-    super::time::Span,
     connection::{Connection, Doubt, Legacy, Phase},
-    opening::End,
-    timing::{Moment, Timing},
+    timing::Moment,
     wait::Wait,
 };
-
-/// How long the C code keeps an entry after a DREQ or a REJ.
-const LEGACY_HOLD: Span = Span::from_secs(30);
 
 /// What served a device between the saving of its state and the restoring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,25 +20,6 @@ pub enum Interim {
 }
 
 impl Connection {
-    /// What can be made of one of the C code's entries. No deadline is sooner than its timer.
-    pub(crate) fn inherited(legacy: Legacy, at: Moment) -> Self {
-        let (phase, wait) = match legacy {
-            Legacy::Established => (Phase::Inherited, Wait::FOR_EVER),
-            Legacy::Handshake => (
-                Phase::Inherited,
-                Wait::until(Timing::DEFAULT.window_end(at)),
-            ),
-            Legacy::Closing => {
-                let end = Timing::DEFAULT.hold_end(at).max(at.now.after(LEGACY_HOLD));
-                (Phase::Disconnecting { by: End::Peer }, Wait::until(end))
-            }
-        };
-        Self {
-            is_inherited: true,
-            ..Self::new(phase, wait)
-        }
-    }
-
     /// Brings back what was saved of this inherited connection. What has happened since wins.
     pub(crate) fn resume(&mut self, mut saved: Self, interim: Interim, at: Moment) {
         if !self.is_inherited {

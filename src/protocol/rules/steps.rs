@@ -4,18 +4,34 @@
 
 use super::{
     super::{
-        mad::{Mad, Message, REASON_STALE_CONNECTION, UNKNOWN},
+        mad::{End, Mad, Message, REASON_STALE_CONNECTION, UNKNOWN},
         store::Tick,
-        time::{Instant, Stamp},
+        time::{Instant, Span, Stamp},
     },
-    connection::{Connection, Doubt, Outlook, Phase, Replies, State},
+    connection::{Connection, Doubt, Legacy, Outlook, Phase, Replies, State},
     news::{News, Unanswered},
-    opening::End,
     timing::Moment,
     wait::Wait,
 };
 
+/// How long the C code keeps an entry after a DREQ or a REJ.
+const LEGACY_HOLD: Span = Span::from_secs(30);
+
 impl Connection {
+    /// What can be made of one of the C code's entries. No deadline is sooner than its timer.
+    pub(crate) fn inherited(legacy: Legacy, at: Moment) -> Self {
+        let mut it = Self::default();
+        match legacy {
+            Legacy::Established => {}
+            Legacy::Handshake => it.wait = Wait::until(it.timing.window_end(at)),
+            Legacy::Closing => {
+                it.phase = Phase::Disconnecting { by: End::Peer };
+                it.wait = Wait::until(it.timing.hold_end(at).max(at.now.after(LEGACY_HOLD)));
+            }
+        }
+        it
+    }
+
     /// The function has named its peer, which overrules what arrived.
     pub(super) fn confirm_peer(&mut self, id: u32) {
         if self.peer_cm_id != id {
@@ -43,24 +59,30 @@ impl Connection {
         }
     }
 
-    fn replies_mut(&mut self) -> Option<&mut Replies> {
+    fn replies_with(&mut self, outlook: Outlook) -> Option<&mut Replies> {
         match &mut self.phase {
-            Phase::RepRcvd(replies) | Phase::RepSent(replies) => Some(replies),
+            Phase::RepRcvd(it) | Phase::RepSent(it) if it.outlook == outlook => Some(it),
             _ => None,
         }
     }
 
+    /// When the resends of the awaited message are over, as far as an MRA has stretched them.
+    fn stretched_end(&mut self, at: Moment) -> Tick {
+        let mra = self.mra_mut().map_or(0, |mra| *mra);
+        self.timing.stretched(mra).window_end(at)
+    }
+
     #[cold]
     pub(super) fn resend(&mut self, at: Moment) -> News {
-        let mra = self.mra_mut().map_or(0, |mra| *mra);
-        self.wait.resend(self.timing.stretched(mra).window_end(at));
+        let end = self.stretched_end(at);
+        self.wait.resend(end);
         News::Resent
     }
 
     #[cold]
     pub(super) fn resend_rep(&mut self, at: Moment) -> News {
         let timing = self.timing;
-        if let Some(replies) = self.replies_mut().filter(|it| it.outlook == Outlook::Open) {
+        if let Some(replies) = self.replies_with(Outlook::Open) {
             if timing.replies_ran_out(replies.mra, replies.first.nanos_until(at.now)) {
                 replies.outlook = Outlook::RanOut;
             }
@@ -70,18 +92,19 @@ impl Connection {
 
     #[cold]
     pub(super) fn acknowledge(&mut self, mra: &Mad, at: Moment) {
-        let service = mra.mra_service_timeout();
         if let Some(longest) = self.mra_mut() {
-            *longest = service.max(*longest);
+            *longest = mra.mra_service_timeout().max(*longest);
         }
-        if let Some(replies) = self
-            .replies_mut()
-            .filter(|it| it.outlook == Outlook::RanOut)
-        {
+        if let Some(replies) = self.replies_with(Outlook::RanOut) {
             replies.outlook = Outlook::Open;
         }
-        let mra = self.mra_mut().map_or(service, |mra| *mra);
-        self.wait.extend(self.timing.stretched(mra).window_end(at));
+        let end = self.stretched_end(at);
+        self.wait.extend(end);
+    }
+
+    pub(super) fn send_rep(&mut self, rep: &Mad, outlook: Outlook, at: Moment) {
+        self.qpn = rep.rep_qpn();
+        self.await_rtu(Phase::RepSent(Replies::new(outlook, at)), at);
     }
 
     #[inline(always)]
@@ -130,7 +153,7 @@ impl Connection {
 
     #[cold]
     pub(super) fn reject(&mut self, by: End, rej: &Mad, at: Moment) -> News {
-        let is_stale = rej.rej_reason() == REASON_STALE_CONNECTION;
+        let as_stale = rej.rej_reason() == REASON_STALE_CONNECTION;
         let news = match self.state() {
             State::Closing => News::None,
             _ => self.rejection(by, rej),
@@ -141,15 +164,11 @@ impl Connection {
             (Phase::Disconnected, _) | (Phase::Rejected, End::Peer) => return News::None,
             (Phase::Disconnecting { .. }, _) => self.phase,
             (_, End::Function) => Phase::Rejected,
-            (Phase::PeerRejected { as_stale: false }, _)
-            | (
-                Phase::RepSent(Replies {
-                    outlook: Outlook::Abandoned,
-                    ..
-                }),
-                _,
-            ) => Phase::PeerRejected { as_stale: false },
-            _ => Phase::PeerRejected { as_stale: is_stale },
+            (Phase::PeerRejected { as_stale: false }, _) => self.phase,
+            (Phase::RepSent(it), _) if it.outlook == Outlook::Abandoned => {
+                Phase::PeerRejected { as_stale: false }
+            }
+            _ => Phase::PeerRejected { as_stale },
         };
         self.wait = Wait::until(self.timing.hold_end(at));
         news
@@ -177,25 +196,13 @@ impl Connection {
     /// An inherited connection with no deadline may be established, so nothing here sets one.
     #[cold]
     pub(super) fn follow_inherited(&mut self, message: Message, mad: &Mad, at: Moment) {
+        use Message::*;
+        let stretched = self.timing.stretched(mad.mra_service_timeout());
         match message {
-            Message::Rtu => self.wait = Wait::FOR_EVER,
-            Message::Mra => {
-                let timing = self.timing.stretched(mad.mra_service_timeout());
-                self.wait.extend(timing.window_end(at));
-            }
-            Message::Req | Message::Rep | Message::SidrReq => {
-                self.wait.extend(self.timing.window_end(at));
-            }
+            Rtu => self.wait = Wait::FOR_EVER,
+            Mra => self.wait.extend(stretched.window_end(at)),
+            Req | Rep | SidrReq => self.wait.extend(self.timing.window_end(at)),
             _ => {}
-        }
-    }
-}
-
-impl Outlook {
-    pub(super) fn abandoned_if(is_abandoned: bool) -> Self {
-        match is_abandoned {
-            true => Self::Abandoned,
-            false => Self::Open,
         }
     }
 }

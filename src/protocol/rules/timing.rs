@@ -73,11 +73,10 @@ impl Timing {
 
     #[inline(always)]
     pub(crate) fn of(req: &Mad) -> Self {
-        let [remote, local, ack] = req.req_timeouts();
         Self {
-            response: remote.max(local),
-            reply: local,
-            ack,
+            response: req.req_remote_timeout().max(req.req_local_timeout()),
+            reply: req.req_local_timeout(),
+            ack: req.req_ack_timeout(),
             retries: req.req_retries(),
         }
     }
@@ -101,13 +100,11 @@ impl Timing {
     }
 
     /// When the resends of a message are over.
-    #[inline(always)]
     pub(crate) fn window_end(&self, at: Moment) -> Tick {
         at.after(self.window().0)
     }
 
     /// When no straggler can follow a connection's last message any more.
-    #[inline(always)]
     pub(crate) fn hold_end(&self, at: Moment) -> Tick {
         at.after(self.interval().wrapping_mul(2))
     }

@@ -7,12 +7,12 @@
 
 use super::{
     super::{
-        mad::{About, Mad, Message, UNKNOWN},
+        mad::{About, End, Mad, Message, UNKNOWN},
         store::Tick,
     },
-    connection::{Connection, Doubt, Lap, Outlook, Phase, Replies, Request, State},
-    news::{Ending, News, Unanswered},
-    opening::{End, Opening},
+    connection::{Connection, Doubt, FreeReason, Lap, Outlook, Phase, Replies, Request, State},
+    news::{News, Unanswered},
+    opening::Opening,
     timing::{Moment, Timing},
     wait::Wait,
 };
@@ -23,61 +23,50 @@ pub(crate) struct Step<'a> {
     pub(crate) message: Message,
     pub(crate) mad: &'a Mad,
     pub(crate) sender: End,
+    /// Whether it is a LAP or an APR from a RoCE link, where ib_cm does not migrate paths.
+    pub(crate) is_futile: bool,
+}
+
+impl<'a> Step<'a> {
+    pub(crate) fn new(sender: End, message: Message, mad: &'a Mad) -> Self {
+        Self {
+            message,
+            mad,
+            sender,
+            is_futile: false,
+        }
+    }
+
+    /// Whether it can be the first message that a cm_id sends.
+    pub(crate) fn can_open(self) -> bool {
+        matches!(self.message, Message::Req | Message::SidrReq) || self.answers_req()
+    }
+
+    /// Whether it accepts a REQ, or asks for time to.
+    pub(crate) fn answers_req(self) -> bool {
+        self.message == Message::Rep
+            || (self.message == Message::Mra && self.mad.about() == About::Req)
+    }
 }
 
 impl Connection {
-    /// Whether a message from the function can be the first that a cm_id sends.
-    pub(crate) fn can_open(message: Message, mad: &Mad) -> bool {
-        matches!(message, Message::Req | Message::SidrReq) || Self::answers_req(message, mad)
-    }
-
-    /// Whether a message from the function accepts a REQ, or asks for time to.
-    pub(crate) fn answers_req(message: Message, mad: &Mad) -> bool {
-        message == Message::Rep || (message == Message::Mra && mad.about() == About::Req)
-    }
-
     /// Becomes the connection that a message opens. `request` is the REQ that it answers, if any.
+    /// It must set every field, so that nothing of the slot's last connection stays.
     #[inline(always)]
-    pub(crate) fn open(
-        &mut self,
-        message: Message,
-        mad: &Mad,
-        port: u8,
-        request: &Request,
-        at: Moment,
-    ) {
-        // This names every field, so that nothing of the slot's last connection can stay.
-        let Self {
-            phase,
-            wait,
-            timing,
-            peer_cm_id,
-            peer_guid,
-            qpn,
-            lap,
-            is_inherited,
-            opening,
-        } = self;
-        (*lap, *is_inherited) = (Lap::None, false);
-        if matches!(message, Message::Req | Message::SidrReq) {
-            (*peer_cm_id, *peer_guid) = (0, UNKNOWN);
-            *opening = Opening::of(mad, message, End::Function, port, at.now);
-        } else {
-            (*peer_cm_id, *peer_guid) = (mad.remote_id(), request.guid);
-            *opening = request.opening;
-            if request.opening.port == 0 {
-                *opening = Opening::of(mad, message, End::Function, port, at.now);
-                opening.opened_by = Some(End::Peer);
-            }
-        }
+    pub(crate) fn open(&mut self, step: Step<'_>, port: u8, request: &Request, at: Moment) {
+        let Step { message, mad, .. } = step;
         let (mra, doubt) = (0, Doubt::None);
-        let outlook = Outlook::abandoned_if(request.abandoned);
-        (*timing, *qpn) = match message {
-            Message::Req => (Timing::of(mad), mad.req_qpn()),
-            Message::Rep => (request.timing, mad.rep_qpn()),
-            _ => (request.timing, Self::ANY_QPN),
+        let outlook = match request.abandoned {
+            true => Outlook::Abandoned,
+            false => Outlook::Open,
         };
-        *phase = match message {
+        (self.timing, self.qpn, self.peer_cm_id) = match message {
+            Message::Req => (Timing::of(mad), mad.req_qpn(), 0),
+            Message::Rep => (request.timing, mad.rep_qpn(), mad.remote_id()),
+            Message::Mra => (request.timing, Self::ANY_QPN, mad.remote_id()),
+            _ => (request.timing, Self::ANY_QPN, 0),
+        };
+        self.phase = match message {
             Message::Req => Phase::ReqSent { mra, doubt },
             Message::Rep => Phase::RepSent(Replies::new(outlook, at)),
             Message::Mra => Phase::MraSent {
@@ -87,7 +76,14 @@ impl Connection {
             },
             _ => Phase::Sidr,
         };
-        *wait = Wait::for_answer(timing.window_end(at));
+        self.wait = Wait::for_answer(self.timing.window_end(at));
+        (self.peer_guid, self.lap, self.is_inherited) = (request.guid, Lap::None, false);
+        if request.opening.port != 0 {
+            self.opening = request.opening;
+        } else {
+            self.opening = Opening::of(mad, message, End::Function, port, at.now);
+            self.opening.opened_by.get_or_insert(End::Peer);
+        }
         if message == Message::Mra {
             self.acknowledge(mad, at);
         }
@@ -99,13 +95,8 @@ impl Connection {
     }
 
     /// Whether a message that can open a connection begins a new one under this one's id.
-    pub(crate) fn is_replaced_by(
-        &self,
-        message: Message,
-        mad: &Mad,
-        request: &Request,
-        at: Moment,
-    ) -> bool {
+    pub(crate) fn is_replaced_by(&self, step: Step<'_>, request: &Request, at: Moment) -> bool {
+        let Step { message, mad, .. } = step;
         match (message, self.phase) {
             _ if !self.can_be_replaced() => false,
             (Message::SidrReq, phase) => phase != Phase::Sidr && !self.is_inherited,
@@ -128,7 +119,7 @@ impl Connection {
     /// at all, with a local id that the requester chose.
     #[inline(always)]
     pub(crate) fn owns(&self, step: Step<'_>) -> bool {
-        let (message, mad) = (step.message, step.mad);
+        let Step { message, mad, .. } = step;
         match self.phase {
             _ if step.sender == End::Peer => {
                 self.is_inherited || (message == Message::SidrRep) == (self.state() == State::Sidr)
@@ -141,8 +132,9 @@ impl Connection {
 
     /// Follows a message from the function.
     #[inline(always)]
-    pub(crate) fn sent(&mut self, message: Message, mad: &Mad, at: Moment) -> News {
+    pub(crate) fn sent(&mut self, step: Step<'_>, at: Moment) -> News {
         use {Message::*, Phase::*};
+        let Step { message, mad, .. } = step;
         let peer = mad.remote_id();
         match (message, self.phase) {
             (SidrReq, Sidr) | (Req, RepRcvd(_)) => return self.resend(at),
@@ -157,18 +149,10 @@ impl Connection {
                 return self.resend(at);
             }
             (Rep, RepSent(_)) => return self.resend_rep(at),
-            (Rep, MraSent { outlook, .. }) => {
-                self.qpn = mad.rep_qpn();
-                self.await_rtu(RepSent(Replies::new(outlook, at)), at);
-            }
+            (Rep, MraSent { outlook, .. }) => self.send_rep(mad, outlook, at),
             // The function evidently did not get the REJ.
-            (Rep, PeerRejected { as_stale }) => {
-                self.qpn = mad.rep_qpn();
-                self.await_rtu(
-                    RepSent(Replies::new(Outlook::abandoned_if(!as_stale), at)),
-                    at,
-                );
-            }
+            (Rep, PeerRejected { as_stale: true }) => self.send_rep(mad, Outlook::Open, at),
+            (Rep, PeerRejected { .. }) => self.send_rep(mad, Outlook::Abandoned, at),
             (Mra, MraSent { .. }) if mad.about() == About::Req => {
                 self.dispel_doubt();
                 self.acknowledge(mad, at);
@@ -215,16 +199,11 @@ impl Connection {
         News::None
     }
 
-    /// Follows a message from the wire. ib_cm migrates paths only on InfiniBand.
+    /// Follows a message from the wire.
     #[inline(always)]
-    pub(crate) fn received(
-        &mut self,
-        message: Message,
-        mad: &Mad,
-        is_roce: bool,
-        at: Moment,
-    ) -> News {
+    pub(crate) fn received(&mut self, step: Step<'_>, at: Moment) -> News {
         use {Message::*, Phase::*};
+        let Step { message, mad, .. } = step;
         let from_peer = self.has_peer(mad.local_id());
         match (message, self.phase) {
             (SidrRep, Sidr) => _ = self.wait.settle(),
@@ -246,7 +225,7 @@ impl Connection {
             (Drep, Disconnecting { .. }) if from_peer => self.finish(at),
             // With its RTU lost, a passive end may be established all the same.
             (Lap | Apr, RepSent(_) | Established { .. } | Presumed | Inherited) => {
-                if from_peer && !is_roce && (message == Lap || self.lap == self::Lap::Sent) {
+                if from_peer && !step.is_futile && (message == Lap || self.lap == self::Lap::Sent) {
                     self.lap = self::Lap::Taken;
                 }
             }
@@ -258,17 +237,17 @@ impl Connection {
 
     /// Why the connection is over when it is next due, unless it has to [`Self::wake`] then.
     #[inline(always)]
-    pub(crate) fn ending(&self) -> Option<Ending> {
+    pub(crate) fn ending(&self) -> Option<FreeReason> {
         use Phase::*;
         match self.phase {
             _ if self.wait.expects_answer || self.wait.grace != 0 => None,
-            Disconnecting { .. } | Disconnected => Some(Ending::Disconnected),
-            PeerRejected { .. } | Rejected => Some(Ending::Rejected),
+            Disconnecting { .. } | Disconnected => Some(FreeReason::Disconnected),
+            PeerRejected { .. } | Rejected => Some(FreeReason::Rejected),
             RepRcvd(replies) | RepSent(replies) if replies.outlook == Outlook::Open => None,
             ReqSent { doubt, .. } | MraSent { doubt, .. } if doubt == Doubt::MayBeEstablished => {
                 None
             }
-            _ => Some(Ending::TimedOut),
+            _ => Some(FreeReason::TimedOut),
         }
     }
 

@@ -3,9 +3,8 @@
 //! Which cases of the rules the compiler makes quick. No result depends on anything here.
 
 use super::{
-    super::mad::Message,
+    super::mad::{End, Message},
     connection::{Connection, Phase},
-    opening::End,
     transitions::Step,
 };
 

@@ -12,9 +12,10 @@ use super::{
         failures::{Cause, Failure, Loss},
         figures::Figure,
         function::Function,
+        mad::End,
         requests,
         rules::{
-            Connection, Doubt, End, Lap, Opening, Outlook, Peer, Phase, Replies, Request, Service,
+            Connection, Doubt, Lap, Opening, Outlook, Peer, Phase, Replies, Request, Service,
             Timing, Unanswered, Wait,
         },
         store::Tick,

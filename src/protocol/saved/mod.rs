@@ -21,7 +21,7 @@ use super::{
     function::Function,
     host::Host,
     id_map::IdMap,
-    lock::{retry, Lock, NoMemory},
+    lock::{retry, Lock},
     mad::UNKNOWN,
     rules::{News, Wait, LONGEST_HOLD},
     store::{Full, Memory, Tick},
@@ -84,7 +84,7 @@ fn account_records<M: Memory>(
         .filter(|it| !it.is_gauge())
         .filter_map(move |&figure| {
             let value = match (figure, function) {
-                (Figure::Peak, None) => map.peak,
+                (Figure::Peak, None) => map.peak(),
                 _ => account.stats.get(figure),
             };
             (value != 0).then_some(Item::Counter { figure, value })
@@ -98,7 +98,7 @@ fn account_records<M: Memory>(
 }
 
 /// Merges one record into a map that has taken over from the C code.
-pub fn restore(lock: &mut impl Lock, record: &Record, interim: Interim) -> Result<(), NoMemory> {
+pub fn restore(lock: &mut impl Lock, record: &Record, interim: Interim) -> Result<(), Full> {
     retry(
         lock,
         |map| &mut map.requests.table,
@@ -145,7 +145,7 @@ impl<M: Memory> IdMap<M> {
                 let twin = (self.requests.inherited(record.peer_cm_id))
                     .filter(|(_, it)| it.owner == owner || record.request.guid == UNKNOWN);
                 if let Some((twin, _)) = twin {
-                    self.requests.remove(&mut self.accounts, twin);
+                    self.requests.remove(twin);
                 }
                 if self
                     .requests
@@ -161,7 +161,7 @@ impl<M: Memory> IdMap<M> {
                 value,
             } => match saved.function {
                 Some(_) => account.stats.raise_peak(value),
-                None => self.peak = self.peak.max(value),
+                None => self.past_peak = self.past_peak.max(value),
             },
             Item::Counter { figure, value } => {
                 let bit = 1 << figure as u8;

@@ -7,8 +7,9 @@ use super::super::{
     figures::Figure,
     function::Function,
     id_map::MOST_QUOTA,
+    mad::End,
     requests,
-    rules::{Connection, Doubt, End, Moment, Outlook, Phase, Replies, State, Wait},
+    rules::{Connection, Doubt, Moment, Outlook, Phase, Replies, State, Wait},
     store::Tick,
     time::{Instant, Span, Stamp},
 };
@@ -97,11 +98,14 @@ impl Record {
         };
         // The listing rounds down.
         let due = |secs: u32| now.after(Span::from_secs(secs.saturating_add(1)));
-        let mut connection =
-            Connection::new(phase, Wait::until(listed.expires.map_or(Tick::NEVER, due)));
+        let mut connection = Connection {
+            phase,
+            wait: Wait::until(listed.expires.map_or(Tick::NEVER, due)),
+            peer_cm_id: listed.peer_cm_id.unwrap_or(0),
+            is_inherited: listed.state == State::Inherited,
+            ..Connection::default()
+        };
         connection.opening.opened_by = opened_by;
-        connection.peer_cm_id = listed.peer_cm_id.unwrap_or(0);
-        connection.is_inherited = listed.state == State::Inherited;
         let (sl_cm_id, pv_cm_id) = (listed.sl_cm_id, listed.pv_cm_id);
         Self::checked(
             Some(listed.function),

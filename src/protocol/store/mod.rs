@@ -15,5 +15,5 @@ mod wheel;
 pub(super) use index::{HashKey, Key, FIRST, SECOND};
 pub use memory::{Block, Directory, Full, Memory, Owned};
 pub(super) use slab::{Handle, Handles, SLOTS};
-pub(super) use table::{Table, Value, Which};
+pub(super) use table::{Table, Value};
 pub(super) use wheel::Tick;

@@ -38,7 +38,6 @@ impl Links {
     /// Begins to put `node`, whose links these are, at the end of a list, and returns the node
     /// before it. [`Rings::set_next`] must tell that one. The steps are apart so that a caller with
     /// the node in hand need not find it again.
-    #[inline(always)]
     pub(super) fn enter(&self, heads: &[Self], list: usize, node: u32) -> u32 {
         let last = heads.get(list).map_or(node, |it| it.previous.replace(node));
         self.previous.set(last);

@@ -28,6 +28,12 @@ const OPEN: usize = 0;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Handle(pub(super) u32);
 
+impl Default for Handle {
+    fn default() -> Self {
+        Self::END
+    }
+}
+
 impl Handle {
     /// Ends a chain. No slab has such a slot.
     pub(super) const END: Self = Self(u32::MAX);
@@ -36,7 +42,7 @@ impl Handle {
         self.0 >> SLOT_BITS
     }
 
-    fn slot(self) -> usize {
+    pub(super) fn slot(self) -> usize {
         (self.0 as u8).into()
     }
 
@@ -64,8 +70,8 @@ impl Handles {
     }
 }
 
-impl From<Handle> for Handles {
-    fn from(handle: Handle) -> Self {
+impl From<[Handle; 1]> for Handles {
+    fn from([handle]: [Handle; 1]) -> Self {
         let (chunk, slots) = (handle.chunk(), handle.bit());
         Self { chunk, slots }
     }
@@ -86,9 +92,9 @@ pub(super) type Chunks<S, M> = <M as Memory>::Directory<Option<Chunk<S, M>>>;
 
 /// What a chunk knows of its slots. It is in the chunk, so that the directory stays small.
 #[derive(Default)]
-pub(super) struct Head {
+pub(crate) struct Head {
     /// A bit for each vacant slot.
-    vacant: Cell<u64>,
+    pub(super) vacant: Cell<u64>,
     /// A bit for each slot that is ever due. It means nothing while the slot is vacant.
     timed: u64,
     /// When the wheel brings it up, which is no later than any slot is due.
@@ -99,7 +105,6 @@ pub(super) struct Head {
 
 impl Head {
     /// Notes when a slot is due, and returns whether [`Slab::schedule`] has to follow.
-    #[inline(always)]
     pub(super) fn set_due(&mut self, handle: Handle, due: Tick) -> bool {
         match due {
             Tick::NEVER => self.timed &= !handle.bit(),
@@ -108,17 +113,7 @@ impl Head {
         due < self.due
     }
 
-    /// Marks the slot that [`Slab::vacancy`] gave as taken, and returns whether [`Slab::file`] has
-    /// to follow.
-    #[inline(always)]
-    pub(super) fn take_first(&mut self) -> bool {
-        let vacant = self.vacant.get_mut();
-        *vacant &= vacant.wrapping_sub(1);
-        *vacant == 0
-    }
-
     /// Marks slots as vacant, and returns whether [`Slab::file`] has to follow.
-    #[inline(always)]
     pub(super) fn give_back(&self, handles: Handles) -> bool {
         let was_full = self.vacant.get() == 0;
         self.vacant.set(self.vacant.get() | handles.slots);
@@ -133,8 +128,8 @@ pub(super) struct Slab<S, M: Memory> {
     /// Where the search for a place without one goes on.
     cursor: usize,
     open: [Links; 1],
-    wheel: Wheel<M>,
-    /// Whether [`Self::earliest`] may have moved sooner since this was cleared.
+    pub(super) wheel: Wheel<M>,
+    /// Whether [`Wheel::earliest`] may have moved sooner since this was cleared.
     pub(super) is_sooner: bool,
 }
 
@@ -166,53 +161,37 @@ impl<S, M: Memory> Slab<S, M> {
         Rings(&self.open, |node| Some(&self.chunk(node)?.head.by_room))
     }
 
-    #[inline(always)]
-    fn chunk(&self, number: u32) -> Option<&Block<S, SLOTS, Head>> {
+    pub(super) fn chunk(&self, number: u32) -> Option<&Block<S, SLOTS, Head>> {
         self.chunks.get(number as usize)?.as_deref()
     }
 
-    #[inline(always)]
     fn chunk_mut(&mut self, number: u32) -> Option<&mut Block<S, SLOTS, Head>> {
         self.chunks.get_mut(number as usize)?.as_deref_mut()
     }
 
     /// A slot, and its chunk's head.
-    #[inline(always)]
     pub(super) fn get(&self, handle: Handle) -> Option<(&S, &Head)> {
         let Block { items, head } = self.chunk(handle.chunk())?;
         Some((items.get(handle.slot())?, head))
     }
 
-    /// Those of some slots that pass a test, and their chunk's head.
-    #[inline(always)]
-    pub(super) fn filter(
-        &self,
-        mut handles: Handles,
-        mut test: impl FnMut(Handle, &S) -> bool,
-    ) -> Option<(Handles, &Head)> {
-        let Block { items, head } = self.chunk(handles.chunk)?;
-        for handle in handles {
-            if !test(handle, items.get(handle.slot())?) {
-                handles = handles.without(handle.into());
-            }
-        }
-        Some((handles, head))
-    }
-
-    #[inline(always)]
     pub(super) fn get_mut(&mut self, handle: Handle) -> Option<(&mut S, &mut Head)> {
         let Block { items, head } = self.chunk_mut(handle.chunk())?;
         Some((items.get_mut(handle.slot())?, head))
     }
 
-    /// The first vacant slot of a chunk.
-    #[inline(always)]
-    pub(super) fn vacancy(&mut self) -> Option<(Handle, &mut S, &mut Head)> {
+    /// Takes a vacant slot. [`Self::file`] has to follow if its chunk has no other.
+    pub(super) fn take(&mut self) -> Option<(Handle, &mut S, &mut Head)> {
         let chunk = self.by_room().first(OPEN)?;
         let Block { items, head } = self.chunk_mut(chunk)?;
-        let place = NonZero::new(head.vacant.get())?.trailing_zeros();
-        let slot = items.get_mut(place as usize)?;
-        Some((Handle((chunk << SLOT_BITS) | place), slot, head))
+        let mut vacant = Handles {
+            chunk,
+            slots: head.vacant.get(),
+        };
+        let handle = vacant.next()?;
+        let slot = items.get_mut(handle.slot())?;
+        head.vacant.set(vacant.slots);
+        Some((handle, slot, head))
     }
 
     /// Has the wheel bring up a chunk at `due`.
@@ -220,14 +199,9 @@ impl<S, M: Memory> Slab<S, M> {
     pub(super) fn schedule(&mut self, number: u32, due: Tick) {
         if let Some(chunk) = self.chunk_mut(number) {
             chunk.head.due = due;
-            self.is_sooner |= due < self.earliest();
+            self.is_sooner |= due < self.wheel.earliest();
             (self.wheel).schedule(by_time::<S, M>(&self.chunks), number, due);
         }
-    }
-
-    /// [`Self::take_due`] has nothing to return before this.
-    pub(super) fn earliest(&self) -> Tick {
-        self.wheel.earliest()
     }
 
     /// The slots of one chunk that are due, which may be none, or `None` once no chunk is left to

@@ -2,16 +2,15 @@
 
 //! The table, which keeps a slab, two indexes and its queues in step.
 
+use core::mem::replace;
+
 use super::{
-    index::{empty_page, Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
+    index::{Bucket, Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
     memory::{Block, Directory, Full, Memory, Owned, Shortage},
     rings::{Links, Nodes, Rings},
     slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
     wheel::Tick,
 };
-
-/// The queue that [`Table::condemn`] adds to. The owner's queues follow it.
-const CONDEMNED: usize = 0;
 
 /// What a table needs to know of its values. The default fills a slot that has never been used.
 pub(crate) trait Value: Default {
@@ -27,50 +26,24 @@ pub(crate) trait Value: Default {
     }
 }
 
-/// A way to name a value.
-#[derive(Clone, Copy)]
-pub(crate) enum Which {
-    At(Handle),
-    /// By its [`FIRST`] or its [`SECOND`] key.
-    By(bool, Key),
-}
+/// When a value is due, and any queue that it must move to the end of.
+type Placing = (Tick, Option<usize>);
 
-impl Which {
-    /// The first slot to look at.
-    #[inline(always)]
-    fn first(self, index: &Index<impl Memory>) -> Option<Handle> {
-        match self {
-            Self::At(handle) => Some(handle),
-            Self::By(by, key) => Some(index.bucket(by, Some(key))?.get()),
-        }
-    }
-
-    /// The next one, unless this is it.
-    #[inline(always)]
-    fn instead_of(self, slot: &Slot<impl Value>) -> Option<Handle> {
-        match self {
-            Self::By(by, key) if slot.value.key(by) != Some(key) => Some(slot.next.of(by).get()),
-            _ => None,
-        }
-    }
-}
-
+#[derive(Default)]
 #[repr(C)]
-struct Slot<T> {
+pub(crate) struct Slot<T> {
     queue: Links,
     next: Chains,
     value: T,
 }
 
 /// The memory that meets a [`Shortage`].
-pub(crate) struct Supply<T, M: Memory>(Part<T, M>);
-
-enum Part<T, M: Memory> {
+pub(crate) enum Supply<T, M: Memory> {
     Chunk(Chunk<Slot<T>, M>, Chunks<Slot<T>, M>),
     Page(Page<M>, M::Directory<Page<M>>),
 }
 
-/// See the [module](super). Its owner's queues are numbered from 1 to `QUEUES - 1`.
+/// See the [module](super). Its owner may use all queues but the last.
 pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
     slab: Slab<Slot<T>, M>,
     index: Index<M>,
@@ -79,6 +52,9 @@ pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
 }
 
 impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
+    /// The queue that [`Self::condemn`] adds to.
+    const CONDEMNED: usize = QUEUES - 1;
+
     /// An empty table, or `None` for lack of memory. Each index keeps at least so many buckets.
     pub(crate) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
         // A chunk must fit in a page.
@@ -95,13 +71,11 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         self.len
     }
 
-    #[inline(always)]
     pub(crate) fn get(&self, handle: Handle) -> Option<&T> {
         Some(&self.slab.get(handle)?.0.value)
     }
 
     /// A value, for a change to anything but its keys and when it is due.
-    #[inline(always)]
     pub(crate) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
         Some(&mut self.slab.get_mut(handle)?.0.value)
     }
@@ -109,27 +83,21 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     /// A value whose [`FIRST`] or [`SECOND`] key is this one.
     #[inline(always)]
     pub(crate) fn find(&self, by: bool, key: Key) -> Option<(Handle, &T)> {
-        let (handle, slot, _) = self.locate(Which::By(by, key))?;
-        Some((handle, &slot.value))
-    }
-
-    #[inline(always)]
-    fn locate(&self, which: Which) -> Option<(Handle, &Slot<T>, &Head)> {
-        let mut handle = which.first(&self.index)?;
+        let mut handle = self.index.bucket(by, Some(key))?.get();
         loop {
-            let (slot, head) = self.slab.get(handle)?;
-            match which.instead_of(slot) {
-                Some(next) => handle = next,
-                None => return Some((handle, slot, head)),
+            let (slot, _) = self.slab.get(handle)?;
+            if slot.value.key(by) == Some(key) {
+                return Some((handle, &slot.value));
             }
+            // With this exit, the compiler sees that a caller's `get` has been done already.
+            handle = Some(slot.next.of(by).get()).filter(|&it| it != Handle::END)?;
         }
     }
 
     /// One short page of the values, or `None` past the last. Values never move, so a reader may
     /// let others change the table between pages, and still sees once each value that stays.
     pub(crate) fn page(&self, number: usize) -> Option<impl Iterator<Item = &T>> {
-        let handles = self.slab.taken(number)?;
-        Some(handles.filter_map(|handle| self.get(handle)))
+        Some(self.slab.taken(number)?.filter_map(|it| self.get(it)))
     }
 
     /// Adds a value with these keys. `fill` builds it in its slot, and names the queue that it goes
@@ -137,15 +105,18 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     #[inline(always)]
     pub(crate) fn insert(
         &mut self,
-        keys: Keys,
+        [first, second]: Keys,
         fill: impl FnOnce(&mut T) -> usize,
     ) -> Result<Handle, Full> {
         if self.index.is_full(self.len) {
             return Err(Full);
         }
-        let (handle, slot, head) = self.slab.vacancy().ok_or(Full)?;
-        self.index.chain(keys, handle, &slot.next);
-        let is_full = head.take_first();
+        let first = self.index.bucket(FIRST, first);
+        let second = self.index.bucket(SECOND, second);
+        let (handle, slot, head) = self.slab.take().ok_or(Full)?;
+        let is_full = head.vacant.get() == 0;
+        slot.next.enter(FIRST, first, handle);
+        slot.next.enter(SECOND, second, handle);
         let (queue, due) = (fill(&mut slot.value), slot.value.due());
         let last = slot.queue.enter(&self.queues.items, queue, handle.0);
         let is_sooner = head.set_due(handle, due);
@@ -160,24 +131,13 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         Ok(handle)
     }
 
-    /// Lets `change` alter anything but a value's keys, or leave it alone and return `None`. With
-    /// its result it returns when the value is due, and any queue that this must move to the end
-    /// of. An error holds the value that was left alone, if there is one.
+    /// Lets `change` alter anything but a value's keys.
     #[inline(always)]
-    pub(crate) fn update<R>(
-        &mut self,
-        which: Which,
-        change: impl FnOnce(&mut T) -> Option<(R, Tick, Option<usize>)>,
-    ) -> Result<R, Option<Handle>> {
-        let mut handle = which.first(&self.index).ok_or(None)?;
-        let (slot, head) = loop {
-            let (slot, head) = self.slab.get_mut(handle).ok_or(None)?;
-            match which.instead_of(slot) {
-                Some(next) => handle = next,
-                None => break (slot, head),
-            }
+    pub(crate) fn update(&mut self, handle: Handle, change: impl FnOnce(&mut T) -> Placing) {
+        let Some((slot, head)) = self.slab.get_mut(handle) else {
+            return;
         };
-        let (result, due, queue) = change(&mut slot.value).ok_or(Some(handle))?;
+        let (due, queue) = change(&mut slot.value);
         let is_sooner = head.set_due(handle, due);
         if let Some(queue) = queue {
             let old = slot.queue.clone();
@@ -193,88 +153,62 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         if is_sooner {
             self.slab.schedule(handle.chunk(), due);
         }
-        Ok(result)
     }
 
     /// Lets `change` alter a value's keys.
     pub(crate) fn rekey(&mut self, handle: Handle, change: impl FnOnce(&mut T)) {
         if let Some((slot, _)) = self.slab.get(handle) {
-            self.unchain(slot.value.keys(), handle, slot);
+            for by in [FIRST, SECOND] {
+                self.unchain(by, self.index.bucket(by, slot.value.key(by)), handle, slot);
+            }
         }
         if let Some((slot, _)) = self.slab.get_mut(handle) {
             change(&mut slot.value);
-            self.index.chain(slot.value.keys(), handle, &slot.next);
+            for by in [FIRST, SECOND] {
+                let bucket = self.index.bucket(by, slot.value.key(by));
+                slot.next.enter(by, bucket, handle);
+            }
         }
-    }
-
-    /// Drops a value, unless `last_look` returns `None`.
-    #[inline(always)]
-    pub(crate) fn remove<R>(
-        &mut self,
-        which: Which,
-        last_look: impl FnOnce(&T) -> Option<R>,
-    ) -> Option<R> {
-        let (handle, slot, head) = self.locate(which)?;
-        let (keys, result) = (slot.value.keys(), last_look(&slot.value)?);
-        self.unlink(keys, handle, slot);
-        self.count_out(handle.into(), head.give_back(handle.into()));
-        Some(result)
     }
 
     /// Drops each of some values for which `last_look` returns `Some`, and returns the others.
     #[inline(always)]
     pub(crate) fn remove_all(
         &mut self,
-        handles: Handles,
+        some: impl IntoIterator<Item = Handle> + Into<Handles> + Copy,
         mut last_look: impl FnMut(&T) -> Option<()>,
     ) -> Handles {
-        let gone = self.slab.filter(
-            handles,
-            #[inline(always)]
-            |handle, slot| {
-                let is_gone = last_look(&slot.value).is_some();
-                if is_gone {
-                    self.unlink(slot.value.keys(), handle, slot);
-                }
-                is_gone
-            },
-        );
-        let Some((gone, head)) = gone else {
+        let handles: Handles = some.into();
+        let Some(Block { items, head }) = self.slab.chunk(handles.chunk) else {
             return handles;
         };
-        self.count_out(gone, head.give_back(gone));
-        handles.without(gone)
-    }
-
-    /// Takes a slot out of its chains and its queue.
-    #[inline(always)]
-    fn unlink(&self, keys: Keys, handle: Handle, slot: &Slot<T>) {
-        self.unchain(keys, handle, slot);
-        self.rings().bypass(&slot.queue);
-    }
-
-    /// Follows [`Head::give_back`], whose result is `must_file`.
-    #[inline(always)]
-    fn count_out(&mut self, gone: Handles, must_file: bool) {
-        if must_file {
+        let mut gone = handles;
+        for handle in some {
+            match items.get(handle.slot()) {
+                Some(slot) if last_look(&slot.value).is_some() => {
+                    let first = self.index.bucket(FIRST, slot.value.key(FIRST));
+                    let second = self.index.bucket(SECOND, slot.value.key(SECOND));
+                    self.unchain(FIRST, first, handle, slot);
+                    self.unchain(SECOND, second, handle, slot);
+                    self.rings().bypass(&slot.queue);
+                }
+                _ => gone = gone.without([handle].into()),
+            }
+        }
+        if head.give_back(gone) {
             self.slab.file(gone.chunk);
         }
         self.len = self.len.wrapping_sub(gone.len());
         while self.len < self.index.sparse_below {
             self.shrink_index();
         }
-    }
-
-    #[inline(always)]
-    fn unchain(&self, [first, second]: Keys, handle: Handle, slot: &Slot<T>) {
-        self.bypass(FIRST, first, handle, slot);
-        self.bypass(SECOND, second, handle, slot);
+        handles.without(gone)
     }
 
     /// Makes whatever leads to a slot in one chain lead to what follows it.
     #[inline(always)]
-    fn bypass(&self, by: bool, key: Option<Key>, handle: Handle, slot: &Slot<T>) -> Option<()> {
-        let mut link = self.index.bucket(by, key)?;
+    fn unchain(&self, by: bool, bucket: Bucket<'_>, handle: Handle, slot: &Slot<T>) -> Option<()> {
+        let mut link = bucket?;
         while link.get() != handle {
             link = self.slab.get(link.get())?.0.next.of(by);
         }
@@ -283,11 +217,8 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
     }
 
     fn rings(&self) -> Rings<'_, impl Nodes<'_>> {
-        Rings(
-            &self.queues.items,
-            #[inline(always)]
-            |node| Some(&self.slab.get(Handle(node))?.0.queue),
-        )
+        let links = |node| Some(&self.slab.get(Handle(node))?.0.queue);
+        Rings(&self.queues.items, links)
     }
 
     /// The value that has been in a queue longest.
@@ -297,19 +228,14 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     /// Sets all of a queue aside for removal, in one step.
     pub(crate) fn condemn(&mut self, queue: usize) {
-        self.rings().append(queue, CONDEMNED);
+        self.rings().append(queue, Self::CONDEMNED);
         self.slab.is_sooner = true;
-    }
-
-    /// A condemned value, which the caller must remove.
-    pub(crate) fn condemned(&self) -> Option<Handle> {
-        self.oldest(CONDEMNED)
     }
 
     /// Nothing is due or condemned before this.
     pub(crate) fn earliest(&mut self) -> Tick {
         self.slab.is_sooner = false;
-        (self.condemned()).map_or(self.slab.earliest(), |_| Tick::PASSED)
+        (self.oldest(Self::CONDEMNED)).map_or(self.slab.wheel.earliest(), |_| Tick::PASSED)
     }
 
     /// Whether that may have moved sooner since it was last asked for.
@@ -317,17 +243,18 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         self.slab.is_sooner
     }
 
-    /// A few values that are due, each of which the caller must update or remove, or `None` once
-    /// there are no more.
-    pub(crate) fn take_due(&mut self, now: Tick) -> Option<Handles> {
-        self.slab.take_due(now, |slot| slot.value.due())
-    }
-
-    /// Gives all chunks back, if it is empty and nothing is left to come up.
-    pub(crate) fn trim(&mut self) {
-        if self.len == 0 && self.slab.earliest() == Tick::NEVER {
+    /// A few values that are due, or else a condemned one, while there is any `budget` left. The
+    /// caller must remove each, or update one that was due. An empty table gives its chunks back.
+    pub(crate) fn take_work(&mut self, now: Tick, budget: &mut usize) -> Option<Handles> {
+        if self.len == 0 && self.slab.wheel.earliest() == Tick::NEVER {
             self.slab.clear();
         }
+        // Looking at a chunk costs about as much as a value, even if nothing is due.
+        *budget = budget.checked_sub(1)?;
+        let due = self.slab.take_due(now, |slot| slot.value.due());
+        let work = due.or_else(|| self.oldest(Self::CONDEMNED).map(|it| [it].into()))?;
+        *budget = budget.saturating_sub(work.len());
+        Some(work)
     }
 
     /// What it lacks for one more value, if more memory would help.
@@ -337,28 +264,20 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     /// Allocates what a table lacks, with no access to it.
     pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
-        let slot = |_| Slot {
-            queue: Links::default(),
-            next: Chains::ended(),
-            value: T::default(),
-        };
-        Some(Supply(match shortage {
-            Shortage::Chunk(room) => Part::Chunk(M::block(slot)?, Directory::with_room(room)?),
-            Shortage::Page(room) => Part::Page(empty_page::<M>()?, Directory::with_room(room)?),
-        }))
+        let (slot, bucket) = (|_| Slot::default(), |_| Chains::default());
+        Some(match shortage {
+            Shortage::Chunk(room) => Supply::Chunk(M::block(slot)?, Directory::with_room(room)?),
+            Shortage::Page(room) => Supply::Page(M::block(bucket)?, Directory::with_room(room)?),
+        })
     }
 
     /// Takes memory in, or drops it if another caller has met the shortage meanwhile.
     pub(crate) fn supply(&mut self, supply: Supply<T, M>) {
-        let (shortage, slab, hash_key) = (self.shortage(), &mut self.slab, self.index.hash_key);
-        match (supply.0, shortage) {
-            (Part::Chunk(chunk, chunks), Some(Shortage::Chunk(_))) => slab.grow(chunk, chunks),
-            (Part::Page(page, pages), Some(Shortage::Page(_))) => {
-                self.index.grow(page, pages, |old, new, bit| {
-                    let moves = |key| hash_key.hash(key) & bit != 0;
-                    Self::transfer(slab, FIRST, old, new, moves);
-                    Self::transfer(slab, SECOND, old, new, moves);
-                })
+        match (supply, self.shortage()) {
+            (Supply::Chunk(chunk, list), Some(Shortage::Chunk(_))) => self.slab.grow(chunk, list),
+            (Supply::Page(page, list), Some(Shortage::Page(_))) => {
+                let number = self.index.grow(page, list);
+                self.rehash(self.index.buddy(number));
             }
             _ => {}
         }
@@ -366,27 +285,22 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     #[cold]
     fn shrink_index(&mut self) {
-        self.index.shrink(|kept, gone| {
-            Self::transfer(&self.slab, FIRST, gone, kept, |_| true);
-            Self::transfer(&self.slab, SECOND, gone, kept, |_| true);
-        });
+        let page = self.index.shrink();
+        self.rehash(page.as_ref());
     }
 
-    /// Moves the values whose key passes a test from one bucket's chain to another's.
-    fn transfer(
-        slab: &Slab<Slot<T>, M>,
-        by: bool,
-        from: &Chains,
-        to: &Chains,
-        moves: impl Fn(Key) -> bool,
-    ) {
-        let mut link = from.of(by);
-        while let Some((slot, _)) = slab.get(link.get()) {
-            let next = slot.next.of(by);
-            match slot.value.key(by).is_some_and(&moves) {
-                true => next.set(to.of(by).replace(link.replace(next.get()))),
-                false => link = next,
+    /// Moves each value in a page's chains to the chain that its key leads to now.
+    fn rehash(&self, page: Option<&Page<M>>) -> Option<()> {
+        for bucket in &page?.items {
+            for by in [FIRST, SECOND] {
+                let mut next = bucket.of(by).replace(Handle::END);
+                while let Some((slot, _)) = self.slab.get(next) {
+                    let handle = replace(&mut next, slot.next.of(by).get());
+                    let bucket = self.index.bucket(by, slot.value.key(by));
+                    slot.next.enter(by, bucket, handle);
+                }
             }
         }
+        Some(())
     }
 }

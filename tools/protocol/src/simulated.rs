@@ -4,8 +4,8 @@
 
 use crate::saved::{self, Interim, Record};
 use crate::{
-    Block, EntryView, Event, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, NoMemory,
-    Seed, Span, Verdict,
+    Block, EntryView, Event, Full, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, Seed,
+    Span, Verdict,
 };
 
 /// The process's allocator.
@@ -117,7 +117,7 @@ impl<M: Memory> SimulatedDevice<M> {
         sl_cm_id: u32,
         pv_cm_id: u32,
         legacy: Legacy,
-    ) -> Result<(), NoMemory> {
+    ) -> Result<(), Full> {
         crate::inherit(&mut self.lock(), function, sl_cm_id, pv_cm_id, legacy)
     }
 
@@ -150,12 +150,8 @@ impl<M: Memory> SimulatedDevice<M> {
         self.seed.first_id = self.seed.first_id.wrapping_add(0x1234_5679);
         self.map = IdMap::new(self.seed).expect("there is memory");
         for entry in entries {
-            let inherited = self.inherit(
-                entry.function,
-                entry.sl_cm_id,
-                entry.pv_cm_id,
-                entry.legacy(),
-            );
+            let inherited =
+                self.inherit(entry.function, entry.sl_cm_id, entry.pv_cm_id, entry.legacy);
             inherited.expect("there is memory");
         }
         for (function, id) in requests {

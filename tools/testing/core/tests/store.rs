@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
     Block, Directory, Full, Handle, Handles, HashKey, Key, Memory, Owned, Table, Tick, Value as _,
-    Which, FIRST, SECOND, SLOTS,
+    FIRST, SECOND, SLOTS,
 };
 
 const QUEUES: usize = 4;
@@ -104,21 +104,20 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     }
 }
 
-fn set_due(table: &mut Values, handle: Handle, which: Which, due: Tick) {
-    assert_eq!(
-        table.update(which, |_| None::<((), _, _)>),
-        Err(Some(handle))
-    );
-    let updated = table.update(which, |it| {
+fn set_due(table: &mut Values, handle: Handle, due: Tick) {
+    table.update(handle, |it| {
         it.due = due;
-        Some(((), due, None))
+        (due, None)
     });
-    assert_eq!(updated, Ok(()));
+    assert_eq!(table.get(handle).unwrap().due, due);
 }
 
 fn remove(table: &mut Values, handle: Handle) {
-    assert_eq!(table.remove(Which::At(handle), |_| None::<()>), None);
-    assert_eq!(table.remove(Which::At(handle), |_| Some(())), Some(()));
+    let count = table.count();
+    assert!(table.remove_all([handle], |_| None).eq([handle]));
+    assert_eq!(table.count(), count);
+    assert_eq!(table.remove_all([handle], |_| Some(())).len(), 0);
+    assert_eq!(table.count(), count - 1);
 }
 
 fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
@@ -127,8 +126,8 @@ fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle,
 
 /// Removes all that is due, and returns the names.
 fn expire(table: &mut Values, now: u32) -> Vec<u32> {
-    let mut names = Vec::new();
-    while let Some(due) = table.take_due(Tick(now)) {
+    let (mut names, mut budget) = (Vec::new(), usize::MAX);
+    while let Some(due) = table.take_work(Tick(now), &mut budget) {
         let kept: Handles =
             table.remove_all(due, |it| (it.name % 5 != 0).then(|| names.push(it.name)));
         assert!(kept.len() <= due.len());
@@ -139,7 +138,6 @@ fn expire(table: &mut Values, now: u32) -> Vec<u32> {
             remove(table, handle);
         }
     }
-    table.trim();
     names.sort();
     names
 }
@@ -153,7 +151,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
     let mut now = 0;
 
     for step in 0..100_000u32 {
-        let queue = random.usize(1..QUEUES);
+        let queue = random.usize(..QUEUES - 1);
         let due = [Tick::NEVER, Tick(now + random.u32(1..1200))][random.usize(..2)];
         let is_growing = step % 50_000 < 15_000;
         let picked = model.range_mut(random.u32(..=step)..).next().map(|it| it.1);
@@ -178,22 +176,17 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
             }
             (4, Some((handle, value))) => {
                 value.due = due;
-                set_due(&mut table, *handle, Which::At(*handle), Tick::NEVER);
-                set_due(
-                    &mut table,
-                    *handle,
-                    Which::By(FIRST, value.key(FIRST).unwrap()),
-                    due,
-                );
+                set_due(&mut table, *handle, Tick::NEVER);
+                let (found, _) = find::<FIRST>(&table, value).unwrap();
+                assert_eq!(found, *handle);
+                set_due(&mut table, found, due);
             }
             (5, Some((handle, value))) => {
                 queues
                     .iter_mut()
                     .for_each(|it| it.retain(|&name| name != value.name));
                 queues[queue].push_back(value.name);
-                table
-                    .update(Which::At(*handle), |it| Some(((), it.due, Some(queue))))
-                    .unwrap();
+                table.update(*handle, |it| (it.due, Some(queue)));
             }
             (6, Some((handle, value))) => {
                 let old = *value;
@@ -230,23 +223,22 @@ fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
         (1, Tick::NEVER),
         (2, Tick::NEVER),
         (1, Tick(50)),
-        (3, Tick(5)),
+        (0, Tick(5)),
     ];
     let handles = [0, 1, 2, 3].map(|n| insert(&mut table, n as u32, handles[n].0, handles[n].1));
     assert_eq!(table.earliest(), Tick(5));
     table.condemn(1);
     assert!(table.is_sooner());
     assert_eq!((table.earliest(), table.oldest(1)), (Tick::PASSED, None));
-    assert_eq!(expire(&mut table, 5), [3]);
-    for expected in [0, 2] {
-        assert_eq!(
-            (table.earliest(), table.condemned()),
-            (Tick::PASSED, Some(handles[expected]))
-        );
+    for expected in [3, 0, 2] {
+        assert_eq!(table.earliest(), Tick::PASSED);
+        assert!(table.take_work(Tick(5), &mut 0).is_none());
+        let mut budget = 10;
+        let work = table.take_work(Tick(5), &mut budget).unwrap();
+        assert_eq!((work.collect(), budget), (vec![handles[expected]], 8));
         remove(&mut table, handles[expected]);
-        assert_eq!(expire(&mut table, 5), []);
     }
-    assert_eq!((table.condemned(), table.count()), (None, 1));
+    assert_eq!((expire(&mut table, 5), table.count()), (vec![], 1));
     assert!(table.earliest() > Tick(5));
 }
 
@@ -319,6 +311,7 @@ fn a_table_with_no_more_handles_asks_for_no_more_memory() {
     let handles: Vec<_> = (0..3 * SLOTS).map_while(|_| insert(&mut table)).collect();
     assert_eq!(handles.len(), 2 * SLOTS);
 
-    table.remove(Which::At(handles[0]), |_| Some(())).unwrap();
+    table.remove_all([handles[0]], |_| Some(()));
+    assert_eq!(table.count(), 2 * SLOTS - 1);
     assert_eq!(insert(&mut table), Some(handles[0]));
 }

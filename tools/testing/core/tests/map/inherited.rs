@@ -130,7 +130,7 @@ fn each_state_goes_back_as_the_nearest_that_the_c_code_has() {
         let mut rig = Rig::new();
         rig.open(1, ID, state);
         rig.wait(seconds);
-        assert_eq!(rig.only_entry().legacy(), legacy, "{state:?}");
+        assert_eq!(rig.only_entry().legacy, legacy, "{state:?}");
     }
 }
 

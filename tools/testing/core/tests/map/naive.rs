@@ -245,7 +245,7 @@ impl Checked {
         {}
         let made = self.follow(&|entry| is_named(entry) && entry.pv_cm_id == pv_cm_id);
         assert_eq!(
-            made.iter().map(EntryView::legacy).collect::<Vec<_>>(),
+            made.iter().map(|it| it.legacy).collect::<Vec<_>>(),
             [legacy]
         );
     }

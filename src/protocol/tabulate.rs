@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Enums that are written as a table, so that all that is said of a variant is in one place.
+
+/// Declares an enum with a row for each variant, and a method for each numbered column.
+macro_rules! tabulate {
+    (
+        $(#[$meta:meta])*
+        pub enum $enum:ident ($($number:tt $column:ident: $type:ty),*) {
+            $($(#[$doc:meta])* $variant:ident $(= $value:literal)? => ($($cell:expr),*),)*
+        }
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum $enum {
+            $($(#[$doc])* $variant $(= $value)?,)*
+        }
+
+        impl $enum {
+            /// Every variant, in order.
+            pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
+
+            const fn row(self) -> ($($type,)*) {
+                match self {
+                    $(Self::$variant => ($($cell,)*),)*
+                }
+            }
+
+            $(#[doc = concat!("Its ", stringify!($column), ".")]
+            pub const fn $column(self) -> $type {
+                self.row().$number
+            })*
+        }
+    };
+}
+
+pub(super) use tabulate;
