@@ -104,6 +104,15 @@ the_rust_object_follows_the_mitigations() {
 	grep -q endbr64 "$work/code"
 }
 
+# A kernel stack has 16 KiB, and the kernel's own warning covers only C.
+no_stack_frame_is_large() {
+	local size largest=0
+	for size in $(objdump -d "$MODULE" | sed -nE 's/.*\ssub +.(0x[0-9a-f]{1,7}),%rsp$/\1/p'); do
+		largest=$((size > largest ? size : largest))
+	done
+	expect_between "the largest frame" "$largest" 1 3072
+}
+
 a_variable_that_would_be_ignored_is_an_error() {
 	expect_refusal 2 'would ignore KDIR' make -n scenario ON=c KDIR=/nonexistent
 	expect_refusal 2 'would ignore KERNEL' make -n scenario ON=core KERNEL=6.12
@@ -129,6 +138,7 @@ CASES=(
 	an_unfit_compiler_is_named
 	a_kernel_without_rust_gets_the_compatible_build
 	the_rust_object_follows_the_mitigations
+	no_stack_frame_is_large
 	a_variable_that_would_be_ignored_is_an_error
 	help_lists_only_targets
 )
