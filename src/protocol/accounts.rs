@@ -59,7 +59,7 @@ impl Account {
 }
 
 fn position(function: Option<Function>) -> usize {
-    function.map_or(Function::COUNT, |it| it.number().into())
+    function.map_or(Owner::UNKNOWN.position(), |it| it.number().into())
 }
 
 pub(super) struct Accounts<M: Memory> {

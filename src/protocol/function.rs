@@ -14,7 +14,7 @@ impl Function {
     pub const COUNT: usize = 128;
 
     /// The physical function.
-    pub const PHYSICAL: Self = Self(NonZeroU32::MIN.saturating_add(0x7f));
+    pub const PHYSICAL: Self = Self(NonZeroU32::MIN.saturating_add(Self::COUNT as u32 - 1));
 
     /// Every function that a device can have.
     pub fn all() -> impl Iterator<Item = Self> {
@@ -23,12 +23,12 @@ impl Function {
 
     /// The function that the driver calls `slave`, if there can be one.
     pub fn new(slave: i32) -> Option<Self> {
-        ((slave as u32) < Self::COUNT as u32).then(|| Self(Self::PHYSICAL.0 | slave as u32))
+        ((slave as u32) < Self::COUNT as u32).then(|| Owner(slave as u32).function())
     }
 
     /// Its number.
     pub fn number(self) -> u8 {
-        self.0.get() as u8 & 0x7f
+        (self.0.get() as usize % Self::COUNT) as u8
     }
 }
 
@@ -58,7 +58,7 @@ impl Owner {
 
     /// The function of an owner that is not [`Self::UNKNOWN`], as an entry's never is.
     pub(super) fn function(self) -> Function {
-        Function(Function::PHYSICAL.0 | (self.0 & 0x7f))
+        Function(Function::PHYSICAL.0 | (self.0 as usize % Function::COUNT) as u32)
     }
 
     /// Its place among all owners, whatever its generation.

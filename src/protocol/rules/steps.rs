@@ -126,13 +126,13 @@ impl Connection {
     /// ib_cm goes on resending its REQ after it has called a REP stale.
     #[cold]
     pub(super) fn request_again(&mut self, rej: &Mad, at: Moment) -> News {
-        let mra = self.mra_mut().map_or(0, |mra| *mra);
-        if let Phase::RepRcvd(_) = self.phase {
+        if let Phase::RepRcvd(Replies { mra, .. }) = self.phase {
             let doubt = Doubt::MayHaveRep;
             self.phase = Phase::ReqSent { mra, doubt };
         }
         self.confirm_peer(0);
-        self.wait.extend(self.timing.stretched(mra).window_end(at));
+        let end = self.stretched_end(at);
+        self.wait.extend(end);
         self.rejection(End::Function, rej)
     }
 
@@ -197,11 +197,11 @@ impl Connection {
     #[cold]
     pub(super) fn follow_inherited(&mut self, message: Message, mad: &Mad, at: Moment) {
         use Message::*;
-        let stretched = self.timing.stretched(mad.mra_service_timeout());
+        let Self { wait, timing, .. } = self;
         match message {
-            Rtu => self.wait = Wait::FOR_EVER,
-            Mra => self.wait.extend(stretched.window_end(at)),
-            Req | Rep | SidrReq => self.wait.extend(self.timing.window_end(at)),
+            Rtu => *wait = Wait::FOR_EVER,
+            Mra => wait.extend(timing.stretched(mad.mra_service_timeout()).window_end(at)),
+            Req | Rep | SidrReq => wait.extend(timing.window_end(at)),
             _ => {}
         }
     }

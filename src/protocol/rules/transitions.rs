@@ -51,9 +51,10 @@ impl<'a> Step<'a> {
 
 impl Connection {
     /// Becomes the connection that a message opens. `request` is the REQ that it answers, if any.
-    /// It must set every field, so that nothing of the slot's last connection stays.
     #[inline(always)]
     pub(crate) fn open(&mut self, step: Step<'_>, port: u8, request: &Request, at: Moment) {
+        // Nothing of the slot's last connection may stay.
+        *self = Self::default();
         let Step { message, mad, .. } = step;
         let (mra, doubt) = (0, Doubt::None);
         let outlook = match request.abandoned {
@@ -77,7 +78,7 @@ impl Connection {
             _ => Phase::Sidr,
         };
         self.wait = Wait::for_answer(self.timing.window_end(at));
-        (self.peer_guid, self.lap, self.is_inherited) = (request.guid, Lap::None, false);
+        (self.peer_guid, self.is_inherited) = (request.guid, false);
         if request.opening.port != 0 {
             self.opening = request.opening;
         } else {

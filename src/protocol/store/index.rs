@@ -111,7 +111,8 @@ impl<M: Memory> Index<M> {
 
     /// What it lacks to hold more than `len` values.
     pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
-        Some(Shortage::Page(next_room(&self.pages))).filter(|_| self.is_full(len))
+        self.is_full(len)
+            .then(|| Shortage::Page(next_room(&self.pages)))
     }
 
     fn count_pages(&mut self) {
