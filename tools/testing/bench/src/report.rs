@@ -114,6 +114,9 @@ impl Row {
 /// A number with commas between its thousands.
 pub fn grouped(value: impl Into<f64>, decimals: usize) -> String {
     let mut text = format!("{:.decimals$}", value.into());
+    if text.trim_end_matches(['0', '.']) == "-" {
+        text.remove(0);
+    }
     let mut at = text.find('.').unwrap_or(text.len());
     while at > 3 + usize::from(text.starts_with('-')) {
         at -= 3;
@@ -235,6 +238,13 @@ mod tests {
         assert_eq!(grouped(1_234_567.891, 2), "1,234,567.89");
         assert_eq!(grouped(-123, 0), "-123");
         assert_eq!(grouped(-1234, 0), "-1,234");
+    }
+
+    #[test]
+    fn zero_has_no_sign() {
+        assert_eq!(grouped(-0.3, 0), "0");
+        assert_eq!(grouped(-0.001, 2), "0.00");
+        assert_eq!(grouped(-0.3, 1), "-0.3");
     }
 
     #[test]
