@@ -72,7 +72,7 @@ impl Host for KernelHost {
         Some(hint.get())
     }
 
-    fn is_watching(&self) -> bool {
+    fn is_watching(&self, _event: Event) -> bool {
         settings::is_watched()
     }
 

@@ -6,6 +6,7 @@ use super::{
     function::{Function, Owner},
     rules::{Class, Connection, Legacy, Opening, State},
     store::{Key, Tick, Value, FIRST, SECOND},
+    tabulate::tabulate,
     time::Instant,
 };
 
@@ -36,6 +37,10 @@ impl Entry {
             sl_cm_id: self.sl_cm_id,
             pv_cm_id: self.pv_cm_id,
             peer_cm_id: Some(connection.peer_cm_id).filter(|&id| id != 0),
+            qpn: match connection.qpn {
+                Connection::ANY_QPN => None,
+                [high, middle, low] => Some(u32::from_be_bytes([0, high, middle, low])),
+            },
             state: connection.state(),
             class: connection.class(),
             deadline: Some(Instant::at(connection.wait.deadline()))
@@ -70,6 +75,8 @@ pub struct EntryView {
     pub pv_cm_id: u32,
     /// The other end's id, once known.
     pub peer_cm_id: Option<u32>,
+    /// The function's QP, once known.
+    pub qpn: Option<u32>,
     /// Its state.
     pub state: State,
     /// What it is worth at the quota.
@@ -80,4 +87,18 @@ pub struct EntryView {
     pub opening: Opening,
     /// What the C code should be brought to believe about it.
     pub legacy: Legacy,
+}
+
+tabulate! {
+    /// What has become of the QP that a connection named, with its word in debugfs.
+    pub enum QpStatus(0 name: &'static str) {
+        /// The function holds it, and no newer connection has named it.
+        Held => ("held"),
+        /// The function has destroyed it.
+        Gone => ("gone"),
+        /// A newer connection has named it.
+        Reused => ("reused"),
+        /// The connection has named none, or there is no way to ask.
+        Unknown => ("-"),
+    }
 }

@@ -116,6 +116,10 @@ impl Cause {
 pub struct Failure {
     /// When it was last seen.
     pub at: Instant,
+    /// When it was first seen.
+    pub first_at: Instant,
+    /// How often it was seen.
+    pub count: u32,
     /// What went wrong.
     pub cause: Cause,
     /// How often the message in question was sent again.
@@ -130,6 +134,8 @@ impl Failure {
     pub(super) fn new(at: Instant, cause: Cause, resends: u8, opening: Opening, id: u32) -> Self {
         Self {
             at,
+            first_at: at,
+            count: 1,
             cause,
             resends,
             opening,

@@ -6,7 +6,7 @@ use core::{fmt, num::NonZeroU32};
 
 /// A PCI function, which the driver calls a slave. 0 is the physical function.
 // The bit above its number is always set, so that a `Verdict` is two registers.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Function(NonZeroU32);
 
 impl Function {

@@ -25,11 +25,19 @@ pub trait Host {
     /// The function that owns a non-zero GUID on a port.
     fn function_of(&self, port: u8, guid: u64) -> Option<Function>;
 
-    /// Whether anyone wants events; they cost nothing otherwise.
-    fn is_watching(&self) -> bool;
+    /// Whether a function holds the QP with this number, or `None` if there is no way to ask.
+    fn holds_qp(&self, _function: Function, _qpn: u32) -> Option<bool> {
+        None
+    }
+
+    /// Whether anyone wants events of this kind; they cost nothing otherwise.
+    fn is_watching(&self, event: Event) -> bool;
 
     /// Something happened to an entry.
     fn observe(&mut self, event: Event, entry: &EntryView);
+
+    /// The map has found one of its own invariants broken. Only the first is reported.
+    fn report_broken(&mut self, _what: &'static str) {}
 }
 
 pub(super) fn moment(host: &impl Host) -> Moment {

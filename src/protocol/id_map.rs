@@ -4,12 +4,12 @@
 
 use super::{
     accounts::{Account, Accounts, CLASSES},
-    entry::{Entry, EntryView, BY_PV_CM_ID, BY_SL_CM_ID},
-    failures::{Cause, Failure},
+    entry::{Entry, EntryView, QpStatus, BY_PV_CM_ID, BY_SL_CM_ID},
+    failures::{Cause, Failure, Failures},
     figures::{Figure, Stats},
     function::{Function, Owner},
     host::{moment, DropReason, Event, Host, Verdict},
-    mad::End,
+    mad::{End, Mad},
     requests::{Filed, Requests},
     rules::{rarely, Case, Class, Connection, FreeReason, Moment, News, State, Step},
     store::{Full, Handle, Handles, HashKey, Memory, Table, SLOTS},
@@ -19,6 +19,12 @@ use super::{
 
 /// The highest quota.
 pub const MOST_QUOTA: u32 = 1 << 24;
+
+/// The default quota on a card that lets a function have `max_qps` QPs. It is a quarter more, so
+/// that a full function has many entries without a QP of their own, and a short search finds one.
+pub fn default_quota(max_qps: u32) -> u32 {
+    (max_qps.saturating_add(max_qps / 4)).clamp(1 << 16, MOST_QUOTA)
+}
 
 /// The most entries or request records in one page of a listing.
 pub const PAGE_LEN: usize = SLOTS;
@@ -126,6 +132,46 @@ impl<M: Memory> IdMap<M> {
         let entries = self.entries.page(page)?;
         let live = entries.filter(|entry| self.accounts.is_current(entry.owner));
         Some(live.map(Entry::view))
+    }
+
+    /// What has become of an entry's QP.
+    pub fn qp_status(&self, host: &impl Host, entry: &EntryView) -> QpStatus {
+        match entry.qpn.and_then(|qpn| host.holds_qp(entry.function, qpn)) {
+            Some(true) => QpStatus::Held,
+            Some(false) => QpStatus::Gone,
+            None => QpStatus::Unknown,
+        }
+    }
+
+    /// How many entries of one page count against a function's quota and cannot be given up, or
+    /// `None` past the last page.
+    pub fn live_in_page(&self, host: &impl Host, function: Function, page: usize) -> Option<usize> {
+        let is_live = |entry: &EntryView| {
+            (entry.function, entry.class) == (function, Class::Alive)
+                && self.qp_status(host, entry) != QpStatus::Gone
+        };
+        Some(self.entry_page(page)?.filter(is_live).count())
+    }
+
+    /// Forgets a function's counters, peak and failures. The device's counters do not fall.
+    pub fn clear_history(&mut self, function: Function) {
+        for figure in Figure::ALL.into_iter().filter(|figure| !figure.is_gauge()) {
+            let stats = &mut self.accounts.of_mut(function).stats;
+            let value = stats.get(figure);
+            if figure == Figure::Peak {
+                stats.set(figure, stats.get(Figure::Total));
+            } else {
+                stats.set(figure, 0);
+                self.accounts.of_mut(None).stats.add(figure, value);
+            }
+        }
+        *self.accounts.failures_mut(Some(function)) = Failures::NONE;
+    }
+
+    /// Whether a MAD that was translated for `owner` comes from the peer of the entry that it names.
+    pub fn is_from_peer(&self, owner: Function, mad: &Mad) -> bool {
+        let entry = self.by_sl_cm_id(self.accounts.of(owner).owner, mad.remote_id());
+        entry.is_some_and(|(_, entry)| entry.connection.peer_cm_id == mad.local_id())
     }
 
     /// Gives a function a quota of its own, or with `None` the host's again.
@@ -246,7 +292,7 @@ impl<M: Memory> IdMap<M> {
                 queue(owner, class as usize)
             },
         )?;
-        if host.is_watching() {
+        if host.is_watching(Event::Made) {
             let made = self.entries.get(handle);
             made.inspect(|it| report(host, Event::Made, it));
         }
@@ -367,7 +413,7 @@ impl<M: Memory> IdMap<M> {
 }
 
 fn report(host: &mut impl Host, event: Event, entry: &Entry) {
-    if host.is_watching() {
+    if host.is_watching(event) {
         rarely(move || host.observe(event, &entry.view()));
     }
 }

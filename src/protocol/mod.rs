@@ -41,13 +41,13 @@ mod multiplex;
 pub mod saved;
 
 pub use demux::demux;
-pub use entry::EntryView;
+pub use entry::{EntryView, QpStatus};
 pub use failures::{Cause, Failure, Loss};
 pub use figures::{Figure, Stats};
 pub use function::Function;
 pub use handover::{inherit, inherit_request};
 pub use host::{DropReason, Event, Host, Link, Verdict};
-pub use id_map::{IdMap, Seed, BYTES_PER_ITEM, MOST_QUOTA, PAGE_LEN};
+pub use id_map::{default_quota, IdMap, Seed, BYTES_PER_ITEM, MOST_QUOTA, PAGE_LEN};
 pub use lock::Lock;
 pub use mad::{About, End, Mad, Message, REASON_TIMEOUT};
 pub use multiplex::multiplex;

@@ -176,7 +176,26 @@ structs! {
     Connection { phase, wait, timing, peer_cm_id, peer_guid, qpn, lap, is_inherited, opening }
     Request { guid, timing, opening, abandoned, is_new }
     requests::Record { peer_cm_id, transaction, request, wait, sl_cm_id }
-    Failure { at, cause, resends, opening, id }
+}
+
+impl Field for Failure {
+    fn put(&self, out: &mut Output<'_>) {
+        self.at.put(out);
+        self.cause.put(out);
+        self.resends.put(out);
+        self.opening.put(out);
+        self.id.put(out);
+    }
+
+    fn take(input: &mut &[u8]) -> Option<Self> {
+        Some(Self::new(
+            Field::take(input)?,
+            Field::take(input)?,
+            Field::take(input)?,
+            Field::take(input)?,
+            Field::take(input)?,
+        ))
+    }
 }
 
 macro_rules! enums {

@@ -123,6 +123,11 @@ impl Record {
         Self::checked(function, Item::Counter { figure, value })
     }
 
+    /// Whether it is an entry or a request record, on which the fate of later MADs depends.
+    pub fn is_mapping(&self) -> bool {
+        matches!(self.item, Item::Entry { .. } | Item::Request { .. })
+    }
+
     /// A function's own quota.
     pub fn quota(function: Function, quota: u32) -> Option<Self> {
         Self::checked(Some(function), Item::Quota { quota })

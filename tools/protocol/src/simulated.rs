@@ -2,6 +2,9 @@
 
 //! What the kernel layer does for the core, with a clock that the caller moves.
 
+use std::cell::Cell;
+use std::collections::HashSet;
+
 use crate::saved::{self, Interim, Record};
 use crate::{
     Block, EntryView, Event, Full, Function, Host, IdMap, Instant, Legacy, Link, Mad, Memory, Seed,
@@ -30,6 +33,10 @@ pub struct SimulatedHost {
     pub min_hold_secs: u32,
     /// Each function's port GUID, or 0.
     pub guids: [u64; Function::COUNT],
+    /// The QPs that functions hold, or `None` for a host that cannot look them up.
+    pub qps: Option<HashSet<(Function, u32)>>,
+    /// How often the map has asked about a QP.
+    pub qp_lookups: Cell<u64>,
     /// Events are collected here unless it is `None`.
     pub events: Option<Vec<(Event, EntryView)>>,
 }
@@ -41,6 +48,8 @@ impl Default for SimulatedHost {
             quota: 65_536,
             min_hold_secs: 30,
             guids: [0; Function::COUNT],
+            qps: None,
+            qp_lookups: Cell::new(0),
             events: None,
         }
     }
@@ -63,7 +72,16 @@ impl Host for SimulatedHost {
         Function::new(self.guids.iter().position(|&known| known == guid)? as i32)
     }
 
-    fn is_watching(&self) -> bool {
+    fn holds_qp(&self, function: Function, qpn: u32) -> Option<bool> {
+        self.qp_lookups.set(self.qp_lookups.get() + 1);
+        Some(self.qps.as_ref()?.contains(&(function, qpn)))
+    }
+
+    fn report_broken(&mut self, what: &'static str) {
+        panic!("the map is broken: {what}");
+    }
+
+    fn is_watching(&self, _event: Event) -> bool {
         self.events.is_some()
     }
 
@@ -144,14 +162,21 @@ impl<M: Memory> SimulatedDevice<M> {
 
     /// Replaces the map with one that has only what the C code would have kept of it.
     pub fn reload(&mut self) {
+        self.reload_through(Interim::Timed);
+    }
+
+    fn reload_through(&mut self, interim: Interim) {
         let entries = self.entries();
         let pages = (0..).map_while(|page| self.map.request_page(page));
         let requests: Vec<_> = pages.flatten().collect();
         self.seed.first_id = self.seed.first_id.wrapping_add(0x1234_5679);
         self.map = IdMap::new(self.seed).expect("there is memory");
         for entry in entries {
-            let inherited =
-                self.inherit(entry.function, entry.sl_cm_id, entry.pv_cm_id, entry.legacy);
+            let legacy = match (entry.legacy, interim) {
+                (Legacy::Handshake, Interim::Untimed) => Legacy::Established,
+                (legacy, _) => legacy,
+            };
+            let inherited = self.inherit(entry.function, entry.sl_cm_id, entry.pv_cm_id, legacy);
             inherited.expect("there is memory");
         }
         for (function, id) in requests {
@@ -164,6 +189,13 @@ impl<M: Memory> SimulatedDevice<M> {
             let record = Record::decode(bytes).expect("it was saved whole");
             saved::restore(&mut self.lock(), &record, interim).expect("there is memory");
         }
+    }
+
+    /// An upgrade by way of C code of this kind, during which no MAD passes.
+    pub fn upgrade_through(&mut self, interim: Interim) {
+        let state = self.save();
+        self.reload_through(interim);
+        self.restore(&state, interim);
     }
 
     /// An upgrade during which no MAD passes.
