@@ -6,7 +6,6 @@
 use std::mem;
 use std::time::Duration;
 
-use anyhow::Result;
 use protocol::Function;
 
 use crate::findings::Findings;
@@ -37,6 +36,7 @@ pub struct Audit {
     devices: Vec<Device>,
     steps: Steps,
     capture: Option<Capture>,
+    min_hold_secs: Option<u32>,
     unfinished_line: Vec<u8>,
     started: Duration,
     now: Duration,
@@ -49,14 +49,20 @@ impl Audit {
             devices: Vec::new(),
             steps: Steps::default(),
             capture,
+            min_hold_secs: None,
             unfinished_line: Vec::new(),
             started,
             now: started,
         }
     }
 
+    /// Judges the module as it would be with this `min_hold` in place of its default.
+    pub fn set_min_hold(&mut self, seconds: Option<u32>) {
+        self.min_hold_secs = seconds;
+    }
+
     /// Takes what `trace_pipe` held at `now`.
-    pub fn read(&mut self, trace: &[u8], now: Duration, server: Server) -> Result<()> {
+    pub fn read(&mut self, trace: &[u8], now: Duration, server: Server) {
         self.now = now;
         self.summary.saw_module |= server == Server::Module;
         let mut text = mem::take(&mut self.unfinished_line);
@@ -76,8 +82,8 @@ impl Audit {
                     self.summary.lost_events += count;
                     is_whole = false;
                     // A gap is announced at its end, after other CPUs' events from within it.
-                    self.add_events(lines.drain(..), false)?;
-                    self.take_steps(Duration::MAX, false)?;
+                    self.add_events(lines.drain(..), false);
+                    self.take_steps(Duration::MAX, false);
                 }
             }
         }
@@ -85,19 +91,21 @@ impl Audit {
         if !(is_whole && judging) {
             self.forget_connections();
         }
-        self.add_events(lines, judging)?;
+        self.add_events(lines, judging);
         if trace.is_empty() {
-            self.take_steps(now, judging)?;
+            self.take_steps(now, judging);
         }
-        Ok(())
+        if let Some(capture) = &mut self.capture {
+            capture.flush();
+        }
     }
 
-    pub fn finish(mut self) -> Result<Summary> {
+    pub fn finish(mut self) -> Summary {
         // A call that had not returned by the end is no loss.
         while let Some((time, step)) = self.steps.next(Duration::MAX) {
             if !step.is_cut_short() {
                 let judging = !self.summary.saw_module;
-                self.take_step(time, step, judging)?;
+                self.take_step(time, step, judging);
             }
         }
         for mut device in self.devices {
@@ -107,39 +115,41 @@ impl Audit {
             }
             (self.summary.devices).push((device.pci_address, device.findings));
         }
+        self.summary.capture_error = self.capture.and_then(Capture::finish);
         self.summary.duration = self.now.saturating_sub(self.started);
-        Ok(self.summary)
+        self.summary
     }
 
     fn add_events(
         &mut self,
         events: impl IntoIterator<Item = (u32, Duration, Event)>,
         judging: bool,
-    ) -> Result<()> {
+    ) {
         for (task, time, event) in events {
             self.steps.add(task, time, event);
-            self.take_steps(time, judging)?;
+            self.take_steps(time, judging);
         }
-        Ok(())
     }
 
-    fn take_steps(&mut self, now: Duration, judging: bool) -> Result<()> {
+    fn take_steps(&mut self, now: Duration, judging: bool) {
         while let Some((time, step)) = self.steps.next(now) {
-            self.take_step(time, step, judging)?;
+            self.take_step(time, step, judging);
         }
-        Ok(())
     }
 
-    fn take_step(&mut self, time: Duration, step: Step, judging: bool) -> Result<()> {
+    fn take_step(&mut self, time: Duration, step: Step, judging: bool) {
         if judging && step.is_cut_short() {
             self.summary.lost_events += 1;
             self.forget_connections();
             return self.take_step(time, step, false);
         }
         match step {
-            Step::Mad(passage) => return self.take_mad(time, &passage, judging),
+            Step::Mad(passage) => self.take_mad(time, &passage, judging),
             Step::Reset(key, slave) => {
-                let device = self.devices.iter_mut().find(|it| judging && it.key == key);
+                let device = self
+                    .devices
+                    .iter_mut()
+                    .find(|known| judging && known.key == key);
                 if let (Some(device), Some(function)) = (device, Function::new(slave)) {
                     if let Some(shadow) = &mut device.shadow {
                         shadow.advance_to(time, &mut device.findings);
@@ -148,15 +158,14 @@ impl Audit {
                 }
             }
             Step::Cleared(key) => {
-                for device in self.devices.iter_mut().filter(|it| it.key == key) {
+                for device in self.devices.iter_mut().filter(|known| known.key == key) {
                     device.shadow = None;
                 }
             }
         }
-        Ok(())
     }
 
-    fn take_mad(&mut self, time: Duration, passage: &Passage, judging: bool) -> Result<()> {
+    fn take_mad(&mut self, time: Duration, passage: &Passage, judging: bool) {
         let index = self.index_of(passage);
         let device = &mut self.devices[index];
         self.summary.mads += 1;
@@ -164,17 +173,19 @@ impl Audit {
         if judging {
             self.summary.judged_mads += 1;
             let driver = self.summary.driver;
-            let shadow = device.shadow.get_or_insert_with(|| Shadow::new(driver));
+            let shadow = device
+                .shadow
+                .get_or_insert_with(|| Shadow::new(driver, self.min_hold_secs));
             shadow.advance_to(time, &mut device.findings);
             owner = shadow.judge(passage, &mut device.findings);
         }
 
         let Some(capture) = &mut self.capture else {
-            return Ok(());
+            return;
         };
         let function = owner.or(passage.slave().and_then(Function::new));
         let card = index as u16 + 1;
-        let function = (card << 8) + function.map_or(0, |it| u16::from(it.number()));
+        let function = (card << 8) + function.map_or(0, |function| function.number().into());
         // Both directions are saved with the ids that they have on the wire.
         match passage.call.way {
             Way::Out(_) => {

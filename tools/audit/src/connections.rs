@@ -3,8 +3,9 @@
 //! The connections whose first message the audit saw. No others are judged.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use protocol::EntryView;
+use protocol::{EntryView, Mad};
 
 use crate::legacy::Timer;
 
@@ -15,6 +16,12 @@ pub struct Connection {
     first_wire_id: u32,
     pub wire_id: u32,
     pub timer: Timer,
+    /// Of the function's latest request, which a resend repeats byte for byte.
+    pub request_digest: u64,
+}
+
+pub fn digest(mad: &Mad) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(mad.0)
 }
 
 /// A connection's key is the wire id that the core gave it.
@@ -34,7 +41,7 @@ impl Connections {
     }
 
     /// Notes that the C code has made an entry for the core's `entry`, perhaps not its first.
-    pub fn add(&mut self, entry: EntryView, wire_id: u32, timer: Timer) {
+    pub fn add(&mut self, entry: EntryView, wire_id: u32, timer: Timer, request_digest: u64) {
         let key = entry.pv_cm_id;
         let first_wire_id = self.remove(key).map_or(wire_id, |old| old.first_wire_id);
         (self.keys_by_wire_id).extend([(first_wire_id, key), (wire_id, key)]);
@@ -43,6 +50,7 @@ impl Connections {
             first_wire_id,
             wire_id,
             timer,
+            request_digest,
         };
         self.by_key.insert(key, connection);
     }
@@ -56,8 +64,11 @@ impl Connections {
 
     /// Removes and returns those whose entry is `wanted`.
     pub fn take(&mut self, wanted: impl Fn(&EntryView) -> bool) -> Vec<Connection> {
-        let all = self.by_key.iter();
-        let keys: Vec<u32> = (all.filter(|(_, it)| wanted(&it.entry)).map(|it| *it.0)).collect();
-        keys.into_iter().filter_map(|it| self.remove(it)).collect()
+        let keys: Vec<u32> = (self.by_key.iter())
+            .filter_map(|(&key, connection)| wanted(&connection.entry).then_some(key))
+            .collect();
+        keys.into_iter()
+            .filter_map(|key| self.remove(key))
+            .collect()
     }
 }

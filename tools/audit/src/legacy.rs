@@ -19,7 +19,10 @@ pub enum Driver {
 impl Driver {
     /// Tells them apart by a field of `struct id_map_entry`, since vendors backport.
     pub fn described_by(btf: Option<Vec<u8>>) -> Self {
-        let has_field = |btf: &[u8]| btf.split(|&byte| byte == 0).any(|it| it == b"rtu_timeout");
+        let has_field = |btf: &[u8]| {
+            btf.split(|&byte| byte == 0)
+                .any(|name| name == b"rtu_timeout")
+        };
         match btf {
             Some(btf) if has_field(&btf) => Self::TimesHandshakes,
             Some(_) => Self::Leaky,

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `mlx4-cm-pv audit`: watches mlx4_ib's own CM code, and says what it got wrong.
+//! `mlx4-cm-pv audit`: watches mlx4_ib's own CM code, and compares it with the module.
 //!
 //! Kprobe events (`tracer`, `probes`) are joined into the passage of each MAD (`passage`). The
-//! module's protocol core is given the same MADs (`shadow`), and where the C code did worse, that
+//! module's protocol core is given the same MADs (`shadow`), and where either did worse, that
 //! is a finding (`findings`, `report`).
 
 #![forbid(unsafe_code)]
@@ -11,12 +11,13 @@
 mod audit;
 mod connections;
 mod findings;
+mod freed;
 mod legacy;
 mod passage;
 mod pcap;
 mod probes;
+mod recent;
 mod report;
-mod requests;
 mod shadow;
 mod tracer;
 
@@ -29,12 +30,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{ensure, Result};
 use clap::value_parser;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 
 pub use audit::{Audit, Server};
 pub use legacy::Driver;
 pub use pcap::Capture;
-pub use report::{Names, Report, Summary};
+pub use report::{Report, Settings, Summary};
 use tracer::Tracer;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -57,7 +58,7 @@ pub struct Args {
 }
 
 /// Watches the kernel whose `sys` is below `root`, until the time is up or a signal comes.
-pub fn run(args: &Args, root: &Path, names: &dyn Names) -> Result<Report> {
+pub fn run(args: &Args, root: &Path, settings: &dyn Settings) -> Result<Report> {
     ensure!(
         root.join("sys/module/mlx4_ib").is_dir(),
         "mlx4_ib is not loaded, so there is nothing to watch"
@@ -66,6 +67,8 @@ pub fn run(args: &Args, root: &Path, names: &dyn Names) -> Result<Report> {
     for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM] {
         signal_hook::flag::register(signal, interrupted.clone())?;
     }
+    // A capture that outgrows the limit on a file's size then fails as on a full disk.
+    signal_hook::flag::register(SIGXFSZ, Arc::default())?;
 
     let mut tracer = Tracer::start(&root.join("sys/kernel/tracing"), args.buffer)?;
     let (started, trace_started) = (Instant::now(), tracer.now()?);
@@ -74,6 +77,7 @@ pub fn run(args: &Args, root: &Path, names: &dyn Names) -> Result<Report> {
         .transpose()?;
     let driver = Driver::described_by(fs::read(root.join("sys/kernel/btf/mlx4_ib")).ok());
     let mut audit = Audit::new(driver, trace_started, capture);
+    audit.set_min_hold(settings.min_hold_secs());
     let duration = Duration::from_secs(args.duration.into());
     eprintln!(
         "Watching mlx4_ib for {} s. Ctrl-C ends it sooner.",
@@ -95,10 +99,10 @@ pub fn run(args: &Args, root: &Path, names: &dyn Names) -> Result<Report> {
             false => Server::CCode,
         };
         was_loaded = is_loaded;
-        audit.read(&trace, now, server)?;
+        audit.read(&trace, now, server);
         if is_last && trace.is_empty() {
             let devices = root.join("sys/class/infiniband");
-            return Ok(audit.finish()?.report(&devices, names));
+            return Ok(audit.finish().report(&devices, settings));
         }
         thread::sleep(POLL_INTERVAL);
     }

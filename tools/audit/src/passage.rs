@@ -3,7 +3,7 @@
 //! Joins the events of one MAD: a handler's call, its return, and the send that follows. All three
 //! happen in one task, while other tasks' events come in between.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use protocol::Mad;
@@ -73,7 +73,14 @@ struct Waiting {
 
 /// Steps in the order in which they began.
 #[derive(Default)]
-pub struct Steps(VecDeque<Waiting>);
+pub struct Steps {
+    queue: VecDeque<Waiting>,
+    /// How many have left the queue, which is also the number of its first.
+    taken: usize,
+    /// The number of each task's unfinished step. One that never finishes holds up the queue, which
+    /// is then too long to search.
+    under_way: HashMap<u32, usize>,
+}
 
 impl Steps {
     pub fn add(&mut self, task: u32, time: Duration, event: Event) {
@@ -81,53 +88,71 @@ impl Steps {
             Event::Reset(device, slave) => (None, Step::Reset(device, slave)),
             Event::Cleared(device) => (None, Step::Cleared(device)),
             Event::Called(call) => {
-                if let Some(earlier) = self.under_way(task) {
-                    earlier.task = None;
+                let number = self.taken + self.queue.len();
+                if let Some(earlier) = self.under_way.insert(task, number) {
+                    self.queue[earlier - self.taken].task = None;
                 }
                 let outcome = Outcome::Unknown;
                 (Some(task), Step::Mad(Passage { call, outcome }))
             }
-            event => {
-                return self
-                    .under_way(task)
-                    .map_or((), |it| it.continue_with(event))
-            }
+            event => return self.continue_task(task, event),
         };
-        self.0.push_back(Waiting { time, task, step });
+        self.queue.push_back(Waiting { time, task, step });
     }
 
-    fn under_way(&mut self, task: u32) -> Option<&mut Waiting> {
-        self.0.iter_mut().rev().find(|it| it.task == Some(task))
+    fn continue_task(&mut self, task: u32, event: Event) {
+        let Some(number) = self.under_way.get(&task) else {
+            return;
+        };
+        let waiting = &mut self.queue[number - self.taken];
+        if let Step::Mad(passage) = &mut waiting.step {
+            if passage.continue_with(event) == Progress::Finished {
+                waiting.task = None;
+                self.under_way.remove(&task);
+            }
+        }
     }
 
     /// The oldest step and its time, if it is complete or has waited long enough by `now`.
     pub fn next(&mut self, now: Duration) -> Option<(Duration, Step)> {
-        let oldest = self.0.front()?;
-        if oldest.task.is_some() && now.saturating_sub(oldest.time) < PATIENCE {
-            return None;
+        let oldest = self.queue.front()?;
+        if let Some(task) = oldest.task {
+            if now.saturating_sub(oldest.time) < PATIENCE {
+                return None;
+            }
+            self.under_way.remove(&task);
         }
-        self.0.pop_front().map(|it| (it.time, it.step))
+        self.taken += 1;
+        (self.queue.pop_front()).map(|oldest| (oldest.time, oldest.step))
     }
 }
 
-impl Waiting {
-    fn continue_with(&mut self, event: Event) {
-        let Step::Mad(Passage { call, outcome }) = &mut self.step else {
-            return;
-        };
+#[derive(PartialEq)]
+enum Progress {
+    Finished,
+    /// Only the send will show what became of the MAD.
+    AwaitsSend,
+}
+
+impl Passage {
+    fn continue_with(&mut self, event: Event) -> Progress {
         match event {
-            Event::Dropped => (*outcome, self.task) = (Outcome::Dropped, None),
+            Event::Dropped => self.outcome = Outcome::Dropped,
             Event::Passed(mut translated) => {
-                if let (Some(translated), Way::InRoce) = (&mut translated, call.way) {
+                if let (Some(translated), Way::InRoce) = (&mut translated, self.call.way) {
                     // The probe has read through a null pointer.
                     translated.slave = None;
                 }
-                *outcome = Outcome::Passed(translated);
+                self.outcome = Outcome::Passed(translated);
+                if translated.is_none_or(|translated| translated.slave.is_none()) {
+                    return Progress::AwaitsSend;
+                }
             }
-            Event::Sending(sent) if sent.head[..HEADER_SIZE] == call.mad[..HEADER_SIZE] => {
-                (*outcome, self.task) = (Outcome::Passed(Some(sent)), None);
+            Event::Sending(sent) if sent.head[..HEADER_SIZE] == self.call.mad[..HEADER_SIZE] => {
+                self.outcome = Outcome::Passed(Some(sent));
             }
-            _ => self.task = None,
+            _ => {}
         }
+        Progress::Finished
     }
 }

@@ -226,7 +226,7 @@ impl Arguments<'_> {
         let words = self.get(key)?.strip_prefix('{')?.strip_suffix('}')?;
         let words = words
             .split(',')
-            .map(|it| parse_hex(it).map(u64::to_le_bytes));
+            .map(|word| parse_hex(word).map(u64::to_le_bytes));
         let words: Vec<_> = words.collect::<Option<_>>()?;
         words.as_flattened().try_into().ok()
     }

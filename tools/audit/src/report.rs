@@ -9,21 +9,32 @@ use std::time::Duration;
 use protocol::{Function, Message};
 use serde_json::{json, Value};
 
-use crate::findings::{Fault, Findings, Party};
+use crate::findings::{Fault, Finding, Findings, Party, Tally};
 use crate::legacy::Driver;
 
-/// The names that the rest of the command uses.
-pub trait Names {
+/// What the operator has set, and the names that the rest of the command uses.
+pub trait Settings {
     /// What the operator calls a function, fit to print.
     fn function(&self, device: &str, number: u8) -> Option<String>;
 
     /// The name of a well-known service, given the word for it in the module's `entries` file.
     fn service(&self, service: &str) -> Option<String>;
+
+    /// The quota that a function would have, unless that is the default.
+    fn quota(&self, device: &str, number: u8) -> Option<u32>;
+
+    /// The module's `min_hold`, unless that is the default.
+    fn min_hold_secs(&self) -> Option<u32>;
+
+    /// A sentence for each function that holds more than its quota in a loaded module.
+    fn loaded_over_quota(&self) -> Vec<String>;
 }
 
 pub struct Report {
     pub text: String,
     pub json: Value,
+    /// Why the capture is not complete.
+    pub capture_error: Option<String>,
 }
 
 pub struct Summary {
@@ -33,8 +44,84 @@ pub struct Summary {
     pub(crate) judged_mads: u64,
     pub(crate) lost_events: u64,
     pub(crate) saw_module: bool,
+    pub(crate) capture_error: Option<String>,
     /// Each with its PCI address.
     pub(crate) devices: Vec<(Option<String>, Findings)>,
+}
+
+/// One device, as the report names it and its functions.
+struct Device<'a> {
+    name: String,
+    settings: &'a dyn Settings,
+}
+
+impl Device<'_> {
+    fn function_name(&self, function: Option<Function>) -> Option<String> {
+        self.settings.function(&self.name, function?.number())
+    }
+
+    fn label(&self, function: Option<Function>) -> String {
+        let word = function.map_or("an unknown function".into(), |function| {
+            format!("function {}", function.number())
+        });
+        let name = self.function_name(function);
+        format!("{}, {}", self.name, with_name(&word, &name))
+    }
+
+    /// Adds the findings against `code` to `lines`, and returns them as JSON.
+    fn list(&self, code: &str, tally: &Tally<impl Finding>, lines: &mut Vec<String>) -> Vec<Value> {
+        let mut objects = Vec::new();
+        for (&function, rows) in &tally.0 {
+            lines.push(format!("\n{}: {code}", self.label(function)));
+            for ((finding, party), &times) in rows {
+                let (peer, service) = match party {
+                    Party::Named { peer, service } => (known(peer), known(service)),
+                    Party::Unnamed => (None, None),
+                };
+                let service_name = service.and_then(|service| self.settings.service(service));
+                lines.push(format!(
+                    "  {finding}: peer {}, service {}, {}",
+                    peer.unwrap_or("-"),
+                    with_name(service.unwrap_or("-"), &service_name),
+                    count(times, "time")
+                ));
+                objects.push(json!({
+                    "device": self.name, "function": function.map(Function::number),
+                    "name": self.function_name(function),
+                    "kind": finding.kind(), "message": finding.message(),
+                    "description": finding.to_string(), "count": times,
+                    "peer": peer, "service": service, "service_name": service_name,
+                }));
+            }
+        }
+        objects
+    }
+
+    /// Adds a note for each function that held more than its quota may be, and returns how many
+    /// connections were beyond a quota that the operator has set.
+    fn check_quotas(&self, found: &Findings, notes: &mut Vec<String>) -> u64 {
+        let least_default = protocol::default_quota(0);
+        let mut excess = 0;
+        for (&function, &peak) in &found.peaks {
+            let held = || format!("{}, held {peak} connections", self.label(Some(function)));
+            match self.settings.quota(&self.name, function.number()) {
+                Some(quota) if peak > quota.into() => {
+                    excess += peak - u64::from(quota);
+                    notes.push(format!(
+                        "{}, more than its quota of {quota}. Raise that before loading.",
+                        held()
+                    ));
+                }
+                None if peak > least_default.into() => notes.push(format!(
+                    "{}, more than the least default quota of {least_default}. The default \
+                     follows the card, and has room for each connection with a QP of its own.",
+                    held()
+                )),
+                _ => {}
+            }
+        }
+        excess
+    }
 }
 
 impl Summary {
@@ -46,54 +133,37 @@ impl Summary {
             judged_mads: 0,
             lost_events: 0,
             saw_module: false,
+            capture_error: None,
             devices: Vec::new(),
         }
     }
 
     /// `class` is the directory in sysfs that lists the RDMA devices.
-    pub fn report(&self, class: &Path, names: &dyn Names) -> Report {
+    pub fn report(&self, class: &Path, settings: &dyn Settings) -> Report {
         let seconds = self.duration.as_secs();
         let mut lines = vec![format!(
             "Saw {} in {seconds} s.",
             count(self.mads, "CM message")
         )];
-        let mut findings = Vec::new();
+        let mut notes = self.notes();
+        let mut faults = Vec::new();
+        let mut harms = Vec::new();
+        let mut over_quota = 0;
         for (index, (address, found)) in self.devices.iter().enumerate() {
-            let device = match address {
+            let name = match address {
                 Some(address) => device_at(class, address).unwrap_or_else(|| address.clone()),
                 None => format!("card {}", index + 1),
             };
-            for (function, rows) in &found.by_function {
-                let function = function.map(Function::number);
-                let name = function.and_then(|number| names.function(&device, number));
-                lines.push(format!(
-                    "\n{device}, {}: the C code",
-                    label(function, &name)
-                ));
-                for ((fault, party), &times) in rows {
-                    let (peer, service) = match party {
-                        Party::Named { peer, service } => (known(peer), known(service)),
-                        Party::Unnamed => (None, None),
-                    };
-                    let service_name = service.and_then(|it| names.service(it));
-                    lines.push(format!(
-                        "  {fault}: peer {}, service {}, {}",
-                        peer.unwrap_or("-"),
-                        with_name(service.unwrap_or("-"), &service_name),
-                        count(times, "time")
-                    ));
-                    findings.push(json!({
-                        "device": device, "function": function, "name": name,
-                        "kind": fault.kind(), "message": fault.message(),
-                        "description": fault.to_string(), "count": times,
-                        "peer": peer, "service": service, "service_name": service_name,
-                    }));
-                }
-            }
+            let device = Device { name, settings };
+            faults.extend(device.list("the C code", &found.faults, &mut lines));
+            harms.extend(device.list("the module", &found.harms, &mut lines));
+            over_quota += device.check_quotas(found, &mut notes);
         }
+        notes.extend(settings.loaded_over_quota());
 
-        let (would_help, verdict) = self.verdict();
-        let notes = self.notes();
+        let (would_help, on_help) = self.verdict_on_help();
+        let (would_harm, on_harm) = self.verdict_on_harm(over_quota);
+        let verdict = format!("{on_help} {on_harm}");
         lines.push(String::new());
         lines.extend(notes.iter().cloned().chain([verdict.clone()]));
         Report {
@@ -101,11 +171,15 @@ impl Summary {
             json: json!({
                 "seconds": seconds, "mads": self.mads, "judged_mads": self.judged_mads,
                 "lost_events": self.lost_events, "module_loaded": self.saw_module,
-                "unjudged_drops": self.sum(|it| it.unjudged_drops),
-                "over_quota": self.sum(|it| it.over_quota),
-                "findings": findings, "notes": notes,
-                "module_would_help": would_help, "verdict": verdict,
+                "unjudged_drops": self.sum(|found| found.unjudged_drops),
+                "unjudged_passes": self.sum(|found| found.unjudged_passes),
+                "stragglers": self.sum(|found| found.stragglers),
+                "over_quota": over_quota, "pcap_error": self.capture_error,
+                "findings": faults, "module_findings": harms, "notes": notes,
+                "module_would_help": would_help, "module_would_harm": would_harm,
+                "verdict": verdict,
             }),
+            capture_error: self.capture_error.clone(),
         }
     }
 
@@ -113,42 +187,48 @@ impl Summary {
         self.devices.iter().map(|(_, found)| figure(found)).sum()
     }
 
-    /// How often a function met a fault, over those pairs that are `wanted`.
-    fn faults(&self, wanted: impl Fn(Option<Function>, Fault) -> bool) -> u64 {
-        self.sum(|found| {
-            let rows = found.by_function.iter().flat_map(|(&function, rows)| {
-                rows.iter()
-                    .map(move |(row, &times)| (function, row.0, times))
-            });
-            rows.filter(|row| wanted(row.0, row.1))
-                .map(|row| row.2)
-                .sum()
-        })
+    fn lookups_at_pf(&self) -> u64 {
+        self.sum(|found| found.faults.count(is_lookup_at_pf))
     }
 
-    /// What qualifies the verdict.
+    /// What qualifies the verdicts.
     fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
+        if let Some(error) = &self.capture_error {
+            notes.push(format!("The capture is not complete: {error}."));
+        }
         if self.lost_events > 0 {
             notes.push(format!(
                 "Lost {}, and judged no connection across a gap. Raise --buffer.",
                 count(self.lost_events, "trace event")
             ));
         }
-        if let drops @ 1.. = self.sum(|it| it.unjudged_drops) {
+        let unjudged = [
+            ("dropped", self.sum(|found| found.unjudged_drops)),
+            ("passed", self.sum(|found| found.unjudged_passes)),
+        ];
+        for (fate, mads) in unjudged.into_iter().filter(|&(_, mads)| mads > 0) {
             notes.push(format!(
-                "Not judged: {} that the C code dropped, of connections that began before the \
+                "Not judged: {} that the C code {fate}, of connections that began before the \
                  audit or were long over.",
-                count(drops, "message")
+                count(mads, "message")
             ));
         }
-        if let refused @ 1.. = self.sum(|it| it.over_quota) {
+        if let rejs @ 1.. = self.sum(|found| found.doubtful_rejs) {
             notes.push(format!(
-                "At its default quota the module would have refused {}. Load it with a higher one.",
-                count(refused, "message")
+                "Of those, {} left with the guest's own id. The module would have dropped each, \
+                 or translated it if its connection began before the audit.",
+                count(rejs, "REJ")
             ));
         }
-        if self.faults(is_lookup_at_pf) > 0 {
+        if let stragglers @ 1.. = self.sum(|found| found.stragglers) {
+            notes.push(format!(
+                "The module would have freed the entry that {} used later, with no harm: the \
+                 guest had been reset, or the connection closed.",
+                count(stragglers, "message")
+            ));
+        }
+        if self.lookups_at_pf() > 0 {
             notes.push(
                 "A SIDR_REQ with no GRH counts for function 0. If it was meant for a VF, the \
                  module cannot deliver it either."
@@ -166,10 +246,10 @@ impl Summary {
         notes
     }
 
-    fn verdict(&self) -> (Option<bool>, String) {
-        let faults = self.faults(|_, _| true);
+    fn verdict_on_help(&self) -> (Option<bool>, String) {
+        let faults = self.sum(|found| found.faults.count(|_, _| true));
         let (would_help, verdict) = match (faults, self.judged_mads) {
-            (1.., _) if faults == self.faults(is_lookup_at_pf) => {
+            (1.., _) if faults == self.lookups_at_pf() => {
                 (None, "The module would help only if those lookups were meant for the PF.")
             }
             (1.., _) => {
@@ -181,6 +261,31 @@ impl Summary {
             (0, 0) => (None, "Cannot say whether the module would help. Run this on the PF's host while guests connect."),
         };
         (would_help, verdict.into())
+    }
+
+    fn verdict_on_harm(&self, over_quota: u64) -> (Option<bool>, String) {
+        let harms = self.sum(|found| found.harms.count(|_, _| true));
+        let unjudged = self.sum(|found| found.unjudged_drops + found.unjudged_passes);
+        let (would_harm, verdict) = if harms > 0 {
+            let mads = count(harms, "message");
+            let verdict = format!(
+                "It may not be safe here: it would have failed {mads} that the C code passed."
+            );
+            return (Some(true), verdict);
+        } else if over_quota > 0 {
+            (
+                None,
+                "It may not be safe here: the quota in the settings is too low.",
+            )
+        } else if self.judged_mads > unjudged {
+            (
+                Some(false),
+                "It would have done no harm to what was judged.",
+            )
+        } else {
+            (None, "Nothing shows whether it is safe here.")
+        };
+        (would_harm, verdict.into())
     }
 }
 
@@ -194,20 +299,13 @@ fn is_lookup_at_pf(function: Option<Function>, fault: Fault) -> bool {
 fn device_at(class: &Path, address: &str) -> Option<String> {
     let mut devices = fs::read_dir(class).ok()?.flatten();
     let is_at =
-        |path: &Path| fs::read_link(path.join("device")).is_ok_and(|it| it.ends_with(address));
+        |path: &Path| fs::read_link(path.join("device")).is_ok_and(|link| link.ends_with(address));
     let device = devices.find(|device| is_at(&device.path()))?;
     Some(device.file_name().to_string_lossy().into())
 }
 
 fn known(word: &str) -> Option<&str> {
     (word != "-").then_some(word)
-}
-
-fn label(function: Option<u8>, name: &Option<String>) -> String {
-    match function {
-        Some(number) => with_name(&format!("function {number}"), name),
-        None => "an unknown function".into(),
-    }
 }
 
 fn with_name(word: &str, name: &Option<String>) -> String {

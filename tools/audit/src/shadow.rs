@@ -4,46 +4,75 @@
 //!
 //! The two pick different wire ids. So an inbound MAD gets the core's id in place of the C code's
 //! first, as it would have had with the module loaded.
+//!
+//! Neither is blamed on a guess. The probes do not show a connection's past, a function's QPs or
+//! the card's limit on them, so an older connection is not judged, every QP is taken to be held,
+//! and no quota refuses anything.
+
+mod inbound;
+mod outbound;
 
 use std::array;
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use protocol::{
-    About, DropReason, End, EntryView, Event, FreeReason, Function, Instant, Link, Mad, Message,
-    Opening, Seed, Service, SimulatedDevice, State, Verdict, REASON_TIMEOUT,
+    EntryView, Event, FreeReason, Function, Instant, Mad, Message, Opening, Seed, SimulatedDevice,
+    State, REASON_TIMEOUT,
 };
 
 use crate::connections::{Connection, Connections};
-use crate::findings::{Fault, Findings, Leak};
+use crate::findings::{Fault, Findings, Harm, Leak, Struck};
+use crate::freed::{Freed, FreedEntries};
 use crate::legacy::{Driver, Timer};
-use crate::passage::{Outcome, Passage};
+use crate::passage::Passage;
 use crate::probes::Way;
-use crate::requests::{Request, Requests};
+use crate::recent::Recent;
+
+/// How many entries of one function are followed, so that a flood cannot take the host's memory.
+/// No ConnectX-3 is known to let a function have as many QPs.
+const MOST_ENTRIES: u32 = 1 << 19;
+
+/// Far from the C code's wire ids, which count from 0, so that no MAD names one of the core's by
+/// a likelier chance than it would with the module loaded.
+const FIRST_WIRE_ID: u32 = 0x5a00_0000;
+
+/// An inbound REQ, which says whom a timeout REJ is about.
+#[derive(Clone, Copy)]
+struct Request {
+    function: Option<Function>,
+    opening: Opening,
+}
 
 /// What the module would have done on one device.
 pub struct Shadow {
     core: SimulatedDevice,
     driver: Driver,
     connections: Connections,
-    requests: Requests,
+    freed: FreedEntries,
+    /// By the requester's CA GUID and its id.
+    requests: Recent<([u8; 8], u32), Request>,
 }
 
 impl Shadow {
-    pub fn new(driver: Driver) -> Self {
+    /// `min_hold_secs` is the module's parameter, if the operator has set it.
+    pub fn new(driver: Driver, min_hold_secs: Option<u32>) -> Self {
         // Guests choose the keys of the core's hash tables here too.
         let hash_key = array::from_fn(|_| RandomState::new().hash_one(()));
         let seed = Seed {
             hash_key,
-            first_id: 1,
+            first_id: FIRST_WIRE_ID,
         };
         let mut core = SimulatedDevice::new(seed).expect("the heap does not fail");
         core.host.events = Some(Vec::new());
+        core.host.quota = MOST_ENTRIES;
+        core.host.min_hold_secs = min_hold_secs.unwrap_or(core.host.min_hold_secs);
         Self {
             core,
             driver,
             connections: Connections::default(),
-            requests: Requests::default(),
+            freed: FreedEntries::default(),
+            requests: Recent::default(),
         }
     }
 
@@ -55,6 +84,7 @@ impl Shadow {
 
     /// Judges one MAD, and returns the function that it belongs to, if the core knows.
     pub fn judge(&mut self, passage: &Passage, findings: &mut Findings) -> Option<Function> {
+        self.core.port = passage.call.port;
         match passage.call.way {
             Way::Out(slave) => {
                 self.judge_outbound(slave, passage, findings);
@@ -69,6 +99,7 @@ impl Shadow {
         for connection in self.connections.take(|entry| entry.function == function) {
             let leak = ending(&connection.entry).unwrap_or(Leak::Reset);
             blame_if_kept(&connection, leak, findings);
+            self.freed.add(&connection, FreeReason::Reset);
         }
         (self.core.map).purge(function, FreeReason::Reset);
     }
@@ -85,185 +116,34 @@ impl Shadow {
     /// Keeps the connections in step with the core's entries. Returns an entry that it has made.
     fn follow_core(&mut self, findings: &mut Findings) -> Option<EntryView> {
         let mut made = None;
-        for (event, entry) in self.core.host.events.iter_mut().flat_map(|it| it.drain(..)) {
-            match (event, self.connections.get(entry.pv_cm_id)) {
-                (Event::Made, _) => made = Some(entry),
-                (Event::Left(_), Some(connection)) => connection.entry = entry,
-                (Event::Freed(reason), Some(connection)) => {
+        for (event, entry) in (self.core.host.events.iter_mut()).flat_map(|all| all.drain(..)) {
+            match event {
+                Event::Made => {
+                    self.freed.replace_with(&entry);
+                    made = Some(entry);
+                }
+                Event::Left(_) => {
+                    if let Some(connection) = self.connections.get(entry.pv_cm_id) {
+                        connection.entry = entry;
+                    }
+                }
+                Event::Freed(reason) => {
+                    let Some(connection) = self.connections.remove(entry.pv_cm_id) else {
+                        continue;
+                    };
                     let timed_out = (reason == FreeReason::TimedOut).then_some(Leak::Unanswered);
                     if let Some(leak) = ending(&entry).or(timed_out) {
-                        blame_if_kept(connection, leak, findings);
+                        blame_if_kept(&connection, leak, findings);
                     }
-                    self.connections.remove(entry.pv_cm_id);
+                    // An eviction comes of the audit's own limit, and says nothing of the module.
+                    if reason != FreeReason::Evicted {
+                        self.freed.add(&connection, reason);
+                    }
                 }
-                (_, None) => {}
             }
         }
         made
     }
-
-    fn judge_outbound(&mut self, slave: i32, passage: &Passage, findings: &mut Findings) {
-        let (sent, mut ours) = (Mad(passage.call.mad), passage.call.mad);
-        let verdict = self.core.multiplex(slave, &mut ours);
-        let key = Mad(ours).local_id();
-        let is_sender = |entry: &EntryView| {
-            (Some(entry.function), entry.sl_cm_id) == (Function::new(slave), sent.local_id())
-        };
-        let before = self
-            .connections
-            .get(key)
-            .map(|it| it.entry)
-            .filter(is_sender);
-        let made = self.follow_core(findings).filter(saw_request);
-
-        findings.over_quota += u64::from(verdict == Verdict::Drop(DropReason::OverQuota));
-        let passes = matches!(verdict, Verdict::Pass(_));
-        let entry = before.or(made).filter(|_| passes);
-        let opening = entry.as_ref().map(|entry| &entry.opening);
-        if let Outcome::Dropped = passage.outcome {
-            // ClassPortInfo is the one MAD that passes and is no message of a connection.
-            let is_class_port_info = passes && sent.message().is_none();
-            if entry.is_none() && !is_class_port_info {
-                findings.unjudged_drops += 1;
-            } else {
-                let (mad, outbound) = (name(&sent), true);
-                findings.add(
-                    Function::new(slave),
-                    Fault::Dropped { mad, outbound },
-                    opening,
-                );
-            }
-        }
-
-        let (Some(entry), Some(message), Some(theirs)) =
-            (entry, sent.message(), passage.translated())
-        else {
-            return;
-        };
-        let wire_id = Mad(theirs).local_id();
-        let new_timer = Timer::of_new_entry(self.driver);
-        let Some(connection) = self.connections.get(key) else {
-            return self.connections.add(entry, wire_id, new_timer);
-        };
-        let fault = match message {
-            // It carries the requester's id alone.
-            Message::SidrRep => return,
-            _ if wire_id == connection.wire_id => {
-                return connection.timer.follow(self.driver, message, true);
-            }
-            // The requester ignores the id in this one.
-            Message::Rej if sent.about() == About::Req && !is_timeout_rej(&sent) => return,
-            Message::Rej => Fault::UntranslatedRej,
-            _ => {
-                let now = connection.entry;
-                self.connections.add(now, wire_id, new_timer);
-                // An id can be used again once its connection is over.
-                if matches!(entry.state, State::Closing | State::Presumed)
-                    && now.state != entry.state
-                {
-                    return;
-                }
-                Fault::WireIdChanged { mad: name(&sent) }
-            }
-        };
-        findings.add(Some(entry.function), fault, opening);
-    }
-
-    fn judge_inbound(&mut self, passage: &Passage, findings: &mut Findings) -> Option<Function> {
-        let (link, addressee) = match passage.call.way {
-            Way::In(slave) => (Link::InfiniBand, Function::new(slave)),
-            _ => (Link::Roce, None),
-        };
-        let is_dropped = matches!(passage.outcome, Outcome::Dropped);
-        let mut mad = Mad(passage.call.mad);
-        let name = name(&mad);
-        let Some((function, opening)) = self.prepare_inbound(&mut mad, passage) else {
-            findings.unjudged_drops += u64::from(is_dropped);
-            return None;
-        };
-        let verdict = self.core.demux(link, &mut mad.0);
-        self.follow_core(findings);
-        let Verdict::Pass(owner) = verdict else {
-            return None;
-        };
-
-        let function = owner.or(function).or(addressee);
-        let fault = match (passage.slave(), function) {
-            _ if is_dropped => Fault::Dropped {
-                mad: name,
-                outbound: false,
-            },
-            (Some(to), Some(function)) if Function::new(to) != Some(function) => {
-                Fault::Misrouted { mad: name, to }
-            }
-            _ => return function,
-        };
-        findings.add(function, fault, opening.as_ref());
-        function
-    }
-
-    /// Makes an inbound MAD ready for the core, and says whom it is about. Gives `None` for one of
-    /// a connection that is not followed.
-    fn prepare_inbound(
-        &mut self,
-        mad: &mut Mad,
-        passage: &Passage,
-    ) -> Option<(Option<Function>, Option<Opening>)> {
-        let Some(message) = mad.message() else {
-            return Some((None, None));
-        };
-        if let Message::Req | Message::SidrReq = message {
-            let opening = Opening::of(
-                mad,
-                message,
-                End::Peer,
-                passage.call.port,
-                self.core.host.now,
-            );
-            if message == Message::Req {
-                self.note_request(mad, passage.slave().and_then(Function::new), opening);
-            }
-            return Some((None, Some(opening)));
-        }
-
-        let wire_id = match message {
-            Message::SidrRep => mad.local_id(),
-            _ => mad.remote_id(),
-        };
-        let mut connection = self.connections.with_wire_id(wire_id);
-        if let (Some(connection), Outcome::Passed(_)) = (&mut connection, passage.outcome) {
-            connection.timer.follow(self.driver, message, false);
-        }
-        // Before a REP this REJ names no id, though the C code may have given out 0.
-        if is_timeout_rej(mad) && wire_id == 0 {
-            let request = self.requests.find(mad.rej_ca_guid(), mad.local_id())?;
-            return Some((request.function, Some(request.opening)));
-        }
-        let entry = connection?.entry;
-        match message {
-            Message::SidrRep => mad.set_local_id(entry.pv_cm_id),
-            _ => mad.set_remote_id(entry.pv_cm_id),
-        }
-        Some((Some(entry.function), Some(entry.opening)))
-    }
-
-    /// The C code looks a REQ's GUID up in the table that the module would use, so its answer
-    /// stands in for that table.
-    fn note_request(&mut self, req: &Mad, function: Option<Function>, opening: Opening) {
-        self.core.host.guids.fill(0);
-        if let Some(function) = function {
-            self.core.host.guids[usize::from(function.number())] = req.req_target_guid();
-        }
-        (self.requests).add(
-            req.req_ca_guid(),
-            req.local_id(),
-            Request { function, opening },
-        );
-    }
-}
-
-fn saw_request(entry: &EntryView) -> bool {
-    entry.opening.service != Service::Unknown
 }
 
 /// Why an entry is no longer needed, if its state says so.
@@ -281,8 +161,21 @@ fn blame_if_kept(connection: &Connection, leak: Leak, findings: &mut Findings) {
         function, opening, ..
     } = connection.entry;
     if connection.timer == Timer::None {
-        findings.add(Some(function), Fault::Leaked(leak), Some(&opening));
+        (findings.faults).add(Some(function), Fault::Leaked(leak), Some(&opening));
     }
+}
+
+/// The C code has passed `mad` with an entry that the module would no longer have had.
+fn blame_early_free(freed: &Freed, mad: &Mad, outbound: bool, findings: &mut Findings) {
+    if (mad.message()).is_some_and(|message| freed.can_spare(message, outbound)) {
+        findings.stragglers += 1;
+        return;
+    }
+    let harm = Harm::FreedEarly {
+        struck: struck(mad, outbound),
+        reason: freed.reason.name(),
+    };
+    (findings.harms).add(Some(freed.entry.function), harm, Some(&freed.entry.opening));
 }
 
 fn is_timeout_rej(mad: &Mad) -> bool {
@@ -290,9 +183,18 @@ fn is_timeout_rej(mad: &Mad) -> bool {
 }
 
 fn name(mad: &Mad) -> &'static str {
+    const CLASS_PORT_INFO: u16 = 1;
     match mad.message() {
         _ if is_timeout_rej(mad) => "timeout REJ",
         Some(message) => message.name(),
-        None => "ClassPortInfo",
+        None if mad.attribute() == CLASS_PORT_INFO => "ClassPortInfo",
+        None => "MAD",
+    }
+}
+
+fn struck(mad: &Mad, outbound: bool) -> Struck {
+    Struck {
+        mad: name(mad),
+        outbound,
     }
 }

@@ -58,6 +58,11 @@ impl<W: Write> Capture<W> {
         Ok(Self { out, link })
     }
 
+    /// What it writes to.
+    pub fn get_mut(&mut self) -> &mut W {
+        &mut self.out
+    }
+
     /// Adds `packet` with the present time.
     pub fn record(&mut self, packet: &[u8]) -> io::Result<()> {
         self.record_at(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), packet)

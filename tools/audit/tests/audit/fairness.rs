@@ -22,6 +22,7 @@ fn ordinary_lives_have_no_finding() {
         let report = trace.report(driver, Server::CCode);
         assert_eq!(findings(&report), [""; 0]);
         assert_eq!(report.json["module_would_help"], false);
+        assert_eq!(report.json["module_would_harm"], false);
     }
 }
 

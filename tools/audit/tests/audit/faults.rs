@@ -28,7 +28,7 @@ fn a_late_reply_is_dropped_and_the_next_request_gets_another_id() {
   dropped an inbound REP: peer 192.0.2.2, service 4420 (nvme), 2 times
   changed the wire id in mid-handshake, at a REQ: peer 192.0.2.2, service 4420 (nvme), 1 time
 
-The module would help: it avoids the 3 faults above.
+The module would help: it avoids the 3 faults above. It would have done no harm to what was judged.
 "
     );
 }

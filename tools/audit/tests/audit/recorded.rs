@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use audit::{Audit, Driver, Server};
 
-use crate::trace::{findings, report};
+use crate::trace::{findings, harms, report};
 
 const TRACE: &[u8] = include_bytes!("card-7.3.trace");
 
@@ -26,10 +26,11 @@ fn the_faults_are_found_however_the_text_is_cut() {
     for size in [7, 4096, TRACE.len()] {
         let mut audit = Audit::new(Driver::TimesHandshakes, Duration::ZERO, None);
         for part in TRACE.chunks(size) {
-            audit.read(part, Duration::ZERO, Server::CCode).unwrap();
+            audit.read(part, Duration::ZERO, Server::CCode);
         }
         let report = report(audit);
         assert_eq!(findings(&report), FOUND);
+        assert_eq!(harms(&report), [""; 0]);
         assert_eq!(report.json["lost_events"], 0);
     }
 }

@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use audit::{Audit, Driver, Names, Report, Server};
+use audit::{Audit, Driver, Report, Server, Settings};
 use mad::{Field, Mad, Message};
 
 /// A guest's id, the C code's wire id for it, and the peer's id.
@@ -14,9 +14,16 @@ pub const P: u32 = 1000;
 pub const X: u32 = 0x77;
 pub const PEER_GUID: u64 = 0x0002_c903_0000_0099;
 
-struct Known;
+const NO_SYSFS: &str = "/nonexistent";
 
-impl Names for Known {
+/// The operator's settings. The quota is function 1's.
+#[derive(Clone, Copy, Default)]
+pub struct Known {
+    pub quota: Option<u32>,
+    pub min_hold_secs: Option<u32>,
+}
+
+impl Settings for Known {
     fn function(&self, _: &str, number: u8) -> Option<String> {
         (number == 1).then(|| "db".into())
     }
@@ -24,21 +31,42 @@ impl Names for Known {
     fn service(&self, service: &str) -> Option<String> {
         (service == "4420").then(|| "nvme".into())
     }
+
+    fn quota(&self, _: &str, number: u8) -> Option<u32> {
+        self.quota.filter(|_| number == 1)
+    }
+
+    fn min_hold_secs(&self) -> Option<u32> {
+        self.min_hold_secs
+    }
+
+    fn loaded_over_quota(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub fn report(audit: Audit) -> Report {
     audit
         .finish()
-        .unwrap()
-        .report(Path::new("/nonexistent"), &Known)
+        .report(Path::new(NO_SYSFS), &Known::default())
 }
 
-/// Each finding as `FUNCTION PEER SERVICE: DESCRIPTION`.
+/// What was found against the C code.
 pub fn findings(report: &Report) -> Vec<String> {
-    let findings = report.json["findings"].as_array().unwrap().iter();
-    let row = |it: &serde_json::Value| {
-        let [function, peer, service] = ["function", "peer", "service"].map(|key| &it[key]);
-        format!("{function} {peer} {service}: {}", it["description"]).replace('"', "")
+    rows(&report.json["findings"])
+}
+
+/// What was found against the module.
+pub fn harms(report: &Report) -> Vec<String> {
+    rows(&report.json["module_findings"])
+}
+
+/// Each as `FUNCTION PEER SERVICE: DESCRIPTION`.
+fn rows(findings: &serde_json::Value) -> Vec<String> {
+    let findings = findings.as_array().unwrap().iter();
+    let row = |row: &serde_json::Value| {
+        let [function, peer, service] = ["function", "peer", "service"].map(|key| &row[key]);
+        format!("{function} {peer} {service}: {}", row["description"]).replace('"', "")
     };
     findings.map(row).collect()
 }
@@ -49,14 +77,14 @@ pub fn mad(message: Message, local: u32, remote: u32) -> Mad {
 
 /// A request from a guest at 192.0.2.1 to port 4420 of 192.0.2.2.
 pub fn request_out(message: Message) -> Mad {
-    let ends = ["192.0.2.1:40000", "192.0.2.2:4420"].map(|it| it.parse().unwrap());
+    let ends = ["192.0.2.1:40000", "192.0.2.2:4420"].map(|end| end.parse().unwrap());
     let request = Mad::new(message).with(Field::Local, A.into());
     request.between(ends[0], ends[1])
 }
 
 /// A request from 2001:db8::9 to port 20049 of a guest.
 pub fn request_in(message: Message) -> Mad {
-    let ends = ["[2001:db8::9]:40000", "[2001:db8::1]:20049"].map(|it| it.parse().unwrap());
+    let ends = ["[2001:db8::9]:40000", "[2001:db8::1]:20049"].map(|end| end.parse().unwrap());
     let request = Mad::new(message).with(Field::Local, X.into());
     let request = request.between(ends[0], ends[1]);
     match message {
@@ -72,6 +100,9 @@ pub struct Trace {
     pub text: String,
     seconds: u64,
     pub is_roce: bool,
+    /// Whether inbound MADs have no GRH, so that the driver addresses them to the PF.
+    pub lacks_grh: bool,
+    pub settings: Known,
 }
 
 impl Trace {
@@ -107,7 +138,8 @@ impl Trace {
     /// A MAD that the driver has addressed to function 2, and that goes to `slave` or is dropped.
     pub fn inbound(&mut self, mad: Mad, slave: Option<u8>) -> &mut Self {
         let choice = if self.is_roce { "0x0" } else { "0xffffc900" };
-        self.call("in", format!("choice={choice} slave=2"), mad);
+        let addressee = if self.lacks_grh { 0 } else { 2 };
+        self.call("in", format!("choice={choice} slave={addressee}"), mad);
         let Some(slave) = slave else {
             return self.event("in_done", "status=-2".into());
         };
@@ -144,17 +176,22 @@ impl Trace {
     pub fn report(&self, driver: Driver, server: Server) -> Report {
         let mut audit = Audit::new(driver, Duration::ZERO, None);
         let now = Duration::from_secs(self.seconds);
-        audit.read(self.text.as_bytes(), now, server).unwrap();
-        report(audit)
+        audit.set_min_hold(self.settings.min_hold_secs);
+        audit.read(self.text.as_bytes(), now, server);
+        audit.finish().report(Path::new(NO_SYSFS), &self.settings)
     }
 
     pub fn findings(&self, driver: Driver) -> Vec<String> {
         findings(&self.report(driver, Server::CCode))
     }
+
+    pub fn harms(&self, driver: Driver) -> Vec<String> {
+        harms(&self.report(driver, Server::CCode))
+    }
 }
 
 fn words(bytes: &[u8]) -> String {
-    let word = |it: &[u8]| format!("{:#x}", u64::from_le_bytes(it.try_into().unwrap()));
+    let word = |word: &[u8]| format!("{:#x}", u64::from_le_bytes(word.try_into().unwrap()));
     format!(
         "{{{}}}",
         bytes.chunks(8).map(word).collect::<Vec<_>>().join(",")

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
 # 'mlx4-cm-pv audit' on the ConnectX-3 model, with no module: it must find each
-# fault that this kernel's C code has, and nothing in a clean run.
+# fault that this kernel's C code has, a MAD that only the module would drop, and
+# nothing against either in a clean run.
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/card_lib.sh"
@@ -18,7 +19,7 @@ start_audit() {
 
 end_audit() {
 	on pf 'signal audit INT && finish audit' | sed 1d >"$REPORT"
-	jq -r '.findings[] | "function \(.function): \(.description): \(.peer) \(.service)"' "$REPORT"
+	jq -r '.findings[], .module_findings[] | "function \(.function): \(.description): \(.peer) \(.service)"' "$REPORT"
 	jq -r '.notes[], .verdict' "$REPORT"
 	expect_eq "the lost events" "$(jq .lost_events "$REPORT")" 0
 }
@@ -38,17 +39,39 @@ expect_no_finding() {
 	expect_eq "what was found for service $1" "$(findings "$1")" ''
 }
 
+# Prints the verdict on the module, and each finding as 'FUNCTION KIND MESSAGE'.
+against_the_module() {
+	jq -c '[.module_would_harm, (.module_findings[] | "\(.function) \(.kind) \(.message)")]' "$REPORT"
+}
+
 clean_run() {
 	local cmtime='env LD_PRELOAD=/project/build/cargo/release/libsleepy_yield.so cmtime -c 30'
 	start_audit
 	on vf2 "start cmtime $cmtime && await listens_on_tcp"
 	on vf1 "timeout 1200 $cmtime -s $SERVER" >/dev/null
 	on vf2 finish cmtime >/dev/null
+	run_rping >/dev/null
+	run_ucmatose >/dev/null
 	end_audit
 	expect_eq "the result" "$(jq -c '[.findings, .notes, .module_would_help]' "$REPORT")" '[[],[],false]'
+	expect_eq "what is against the module" "$(against_the_module)" '[false]'
 	# A connection is five MADs, and each passes both handlers.
 	expect_between "the MADs judged" "$(jq .judged_mads "$REPORT")" 300 3000
 	scenario replay "$SAVED"
+}
+
+# A REQ for a GUID of 0 belongs to no function. The C code gives it to the first
+# that has no GUID yet, and the module drops it.
+req_for_nobody() {
+	local reqs
+	reqs=$(count_messages "$WIRE" REQ)
+	start_audit
+	on vf1 'modprobe ib_umad && cm-probe flood 1 1 fe80::'
+	wait_for 60 has_more_than "$reqs" REQ
+	# The PF takes what the wire brings in order, so it has seen that REQ by the end of this.
+	run_rping >/dev/null
+	end_audit
+	against_the_module | grep -Ex '\[true,"[0-9]+ dropped REQ"\]'
 }
 
 # Each fault has a port of its own, so that their waits can overlap.
@@ -119,11 +142,12 @@ nothing_is_left() {
 }
 
 audit_the_card() {
-	begin 12
+	begin 14
 	require "the network comes up" card_start_network
 	taint=$(on pf cat /proc/sys/kernel/tainted)
 	times_handshakes=$(with_lib pf '! c_code_times_handshakes || echo yes')
-	check "a clean cmtime run has no finding, and its capture replays" clean_run
+	check "the clients' clean runs have no finding, and their capture replays" clean_run
+	check "a MAD that only the module would drop" req_for_nobody
 	require "the faults are staged" stage_faults
 	check "dropped RTU" found_dropped_rtu
 	check "timeout REJ" expect_finding 7002 "2 $CLIENT (dropped|misrouted) timeout REJ"
@@ -131,6 +155,7 @@ audit_the_card() {
 	check "killed VF" expect_finding 7003 "1 $SERVER leaked -"
 	check "a server that accepts after 70 s" found_slow_server
 	check "rejected REP" found_rejected_rep
+	check "none of those is held against the module" expect_eq "the result" "$(against_the_module)" '[false]'
 	check "the kernel is no more tainted, and no probe is left" nothing_is_left
 	end
 }

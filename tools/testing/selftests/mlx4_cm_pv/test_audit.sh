@@ -55,6 +55,7 @@ old_connections_are_not_blamed() {
 	grep -q '^Saw 8 CM messages' audit.out
 	grep -q '^Not judged: 1 message' audit.out
 	expect_verdict "The module would not have helped"
+	expect_eq "what is against the module" "$(grep -c ': the module$' audit.out)" 0
 	expect_nothing_left
 }
 
@@ -73,6 +74,58 @@ faults_are_found() {
 		grep -q '^Not judged: 1 message' audit.out
 		expect_verdict "The module would not have helped"
 	fi
+}
+
+# With the shortest timeouts, the module frees an unanswered REQ's entry after 30 s,
+# and the C code after 60 s or never.
+the_modules_harm_is_found() {
+	standin create 0
+	start_audit
+	send 0 out req vf=2 local=20 method=1
+	send 0 out req vf=1 local=10 timeout=1
+	sleep 40
+	send 0 in rep local=7 remote="$local_id"
+	end_audit
+	grep -A 1 'function 2: the module' audit.out | grep -q 'dropped an outbound MAD (malformed)'
+	if sees_results; then
+		grep -A 1 'function 1: the module' audit.out | grep -q 'freed an entry .* inbound REP'
+	fi
+	tail -n 1 audit.out | grep -q 'would not have helped.* may not be safe here'
+}
+
+a_full_disk_does_not_cost_the_report() {
+	local status=0
+	mkdir small
+	mount -t tmpfs -o size=8k small small
+	standin create 0
+	start_audit --pcap small/saved.pcap
+	connect 1 1000
+	wait_for 60 test -s small/saved.pcap
+	cm-traffic open many count=50
+	kill -INT "$audit"
+	wait "$audit" || status=$?
+	expect_eq "the status" "$status" 1
+	grep -q '^Saw 153 CM messages' audit.out
+	expect_verdict "The module would not have helped"
+	grep 'cannot write small/saved.pcap .*No space' audit.log
+	expect_eq "the bytes after the last record" $((($(wc -c <small/saved.pcap) - 24) % 322)) 0
+	umount small
+
+	expect_failure 'Saw 0 CM messages' sh -c 'mlx4-cm-pv audit --duration 1 --pcap /dev/full >/dev/full'
+	expect_nothing_left
+}
+
+a_function_over_its_quota_is_named() {
+	standin create 0
+	echo 'quota = 2' >/etc/mlx4-cm-pv.toml
+	start_audit
+	cm-traffic open three count=3
+	end_audit
+	rm /etc/mlx4-cm-pv.toml
+	grep -q 'function 1, held 3 connections, more than its quota of 2' audit.out
+
+	load_module quota=1
+	mlx4-cm-pv audit --duration 1 | grep 'function 1.* 3 entries, more than its quota of 1'
 }
 
 lost_events_are_reported() {
@@ -127,5 +180,6 @@ captures_with_the_module_loaded() {
 	fi
 }
 
-run_cases old_connections_are_not_blamed faults_are_found lost_events_are_reported \
+run_cases old_connections_are_not_blamed faults_are_found the_modules_harm_is_found \
+	a_full_disk_does_not_cost_the_report a_function_over_its_quota_is_named lost_events_are_reported \
 	others_are_left_alone captures_with_the_module_loaded
