@@ -15,8 +15,6 @@ pub use packet::End;
 
 /// Far more than any block that holds one packet.
 const BUFFER_SIZE: usize = 1 << 22;
-/// All are held in memory, and a small compressed file can hold any number.
-const MAX_MADS: usize = 2_000_000;
 const MAX_INTERFACES: usize = 65_536;
 
 const NOT_A_CAPTURE: &str = "this is not a pcap or pcapng file, plain or in gzip, xz or zstd";
@@ -30,14 +28,6 @@ pub struct Captured {
     pub from: End,
     pub to: End,
     pub mad: Mad,
-}
-
-#[derive(Debug, Default)]
-pub struct Capture {
-    /// Never empty.
-    pub mads: Vec<Captured>,
-    /// What could not be read.
-    pub warnings: Vec<String>,
 }
 
 struct Interface {
@@ -74,13 +64,24 @@ impl<R: Read> Read for UntilError<'_, R> {
     }
 }
 
-pub fn read(file: impl Read + Send) -> Result<Capture> {
+/// What takes each MAD, and may end the reading with an error.
+pub type Sink<'a> = &'a mut dyn FnMut(Captured) -> Result<()>;
+
+/// Gives `sink` each MAD, of which there is at least one. Returns warnings of what was not read.
+pub fn read(file: impl Read + Send, sink: Sink<'_>) -> Result<Vec<String>> {
     let inner = match niffler::send::get_reader(Box::new(file)) {
         Ok((plain, _)) => plain,
         Err(niffler::Error::IOError(error)) => bail!(error),
         Err(_) => bail!(NOT_A_CAPTURE),
     };
-    let (mut frames, mut error) = (Frames::default(), None);
+    let mut frames = Frames {
+        count: 0,
+        interfaces: Vec::new(),
+        sink,
+        last_mad_time: None,
+        skipped: BTreeMap::new(),
+    };
+    let mut error = None;
     let is_whole = frames.read(UntilError {
         inner,
         error: &mut error,
@@ -100,25 +101,25 @@ pub fn read(file: impl Read + Send) -> Result<Capture> {
             "skipped {count} frames of link type {link}, which is not Ethernet, IP or InfiniBand"
         )
     });
-    let (mads, warnings): (_, Vec<_>) = (frames.mads, skipped.take(10).chain(cut).collect());
+    let warnings: Vec<_> = skipped.take(10).chain(cut).collect();
 
-    if mads.is_empty() {
+    if frames.last_mad_time.is_none() {
         let lack = ["the capture has no CM MAD".to_owned()];
         bail!([&lack[..], &warnings].concat().join("; "));
     }
-    Ok(Capture { mads, warnings })
+    Ok(warnings)
 }
 
-#[derive(Default)]
-struct Frames {
+struct Frames<'a> {
     count: usize,
     interfaces: Vec<Interface>,
-    mads: Vec<Captured>,
+    sink: Sink<'a>,
+    last_mad_time: Option<Duration>,
     /// How many, by link type.
     skipped: BTreeMap<i32, usize>,
 }
 
-impl Frames {
+impl Frames<'_> {
     /// Returns whether the last record is whole.
     fn read(&mut self, file: impl Read + Send) -> Result<bool> {
         let mut reader =
@@ -206,19 +207,16 @@ impl Frames {
             .find_mad(data)
             .map_err(|cause| anyhow!("frame {frame}: {cause}"))?;
         if let Some((from, to, mad)) = found {
-            ensure!(
-                self.mads.len() < MAX_MADS,
-                "a capture may have at most {MAX_MADS} CM MADs; split it with editcap"
-            );
-            let previous = self.mads.last().map_or(Duration::ZERO, |mad| mad.time);
+            let previous = self.last_mad_time.unwrap_or_default();
             let time = ticks.map_or(previous, |ticks| interface.time(ticks));
-            self.mads.push(Captured {
+            self.last_mad_time = Some(time);
+            (self.sink)(Captured {
                 frame,
                 time,
                 from,
                 to,
                 mad,
-            });
+            })?;
         }
         Ok(())
     }

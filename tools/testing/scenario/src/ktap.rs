@@ -2,7 +2,11 @@
 
 //! Collects results in the kernel's test format.
 
-use std::fmt::{self, Write as _};
+use anyhow::{anyhow, Context, Result};
+use scenario::spool;
+use std::fmt;
+use std::io::{self, BufWriter, Seek, Write};
+use tempfile::SpooledTempFile;
 
 pub enum Verdict {
     Pass,
@@ -10,36 +14,56 @@ pub enum Verdict {
     Skip(&'static str),
 }
 
-#[derive(Default)]
+/// The plan comes first and is known last, so the lines wait. A replay can have millions.
 pub struct Ktap {
-    text: String,
+    /// The first failure to keep a line takes their place.
+    lines: io::Result<BufWriter<SpooledTempFile>>,
     tests: usize,
     pub failed: usize,
+}
+
+impl Default for Ktap {
+    fn default() -> Self {
+        Self {
+            lines: Ok(BufWriter::new(spool::new())),
+            tests: 0,
+            failed: 0,
+        }
+    }
 }
 
 impl Ktap {
     pub fn note(&mut self, note: &str) {
         for line in note.lines() {
-            let _ = writeln!(self.text, "# {line}");
+            self.add(format_args!("# {line}"));
         }
     }
 
     pub fn result(&mut self, name: &str, verdict: Verdict) {
         self.tests += 1;
         let number = self.tests;
-        let _ = match verdict {
-            Verdict::Pass => writeln!(self.text, "ok {number} {name}"),
-            Verdict::Skip(why) => writeln!(self.text, "ok {number} {name} # SKIP {why}"),
+        match verdict {
+            Verdict::Pass => self.add(format_args!("ok {number} {name}")),
+            Verdict::Skip(why) => self.add(format_args!("ok {number} {name} # SKIP {why}")),
             Verdict::Fail => {
                 self.failed += 1;
-                writeln!(self.text, "not ok {number} {name}")
+                self.add(format_args!("not ok {number} {name}"));
             }
-        };
+        }
     }
-}
 
-impl fmt::Display for Ktap {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "KTAP version 1\n1..{}\n{}", self.tests, self.text)
+    fn add(&mut self, line: fmt::Arguments<'_>) {
+        if let Ok(Err(error)) = self.lines.as_mut().map(|lines| writeln!(lines, "{line}")) {
+            self.lines = Err(error);
+        }
+    }
+
+    pub fn print(&mut self) -> Result<()> {
+        let lines = (self.lines.as_mut()).map_err(|error| anyhow!("{}: {error}", spool::FAILED))?;
+        lines.rewind().context(spool::FAILED)?;
+        let mut stdout = io::stdout().lock();
+        writeln!(stdout, "KTAP version 1\n1..{}", self.tests)?;
+        io::copy(lines.get_mut(), &mut stdout)?;
+        Ok(())
     }
 }

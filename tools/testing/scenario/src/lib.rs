@@ -11,5 +11,6 @@ pub mod parse;
 pub mod play;
 pub mod replay;
 pub mod script;
+pub mod spool;
 
 pub use mad;

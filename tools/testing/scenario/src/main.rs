@@ -9,14 +9,11 @@ use anyhow::{anyhow, Context, Result};
 use clap::{arg, value_parser, ArgMatches, Command};
 use ktap::{Ktap, Verdict};
 use scenario::script::{Scenario, Server};
-use scenario::{capture, host, kernel, parse, replay};
-use std::io::{Read, Write as _};
+use scenario::{capture, host, kernel, parse, replay, spool};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
-
-/// A capture may have any number of one-way conversations.
-const MAX_WARNINGS: usize = 20;
 
 fn command() -> Command {
     let files = |help| {
@@ -119,27 +116,20 @@ fn replay(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
     }
     for path in files(args) {
         let name = path.display();
-        let capture::Capture { mut mads, warnings } = (fs::File::open(path).map_err(Into::into))
-            .and_then(capture::read)
+        let recording = (fs::File::open(path).map_err(Into::into))
+            .and_then(|file| replay::Recording::read(file, spool::new()))
             .with_context(|| name.to_string())?;
-        let one_way = replay::one_way(&mads).into_iter().map(|(from, to)| {
-            format!("one direction only: there are MADs from {from} to {to}, and none back")
-        });
-        for warning in warnings.into_iter().chain(one_way).take(MAX_WARNINGS) {
+        for warning in &recording.warnings {
             ktap.note(&format!("warning: {name}: {warning}"));
         }
-
-        let ends = replay::ends(&mads);
-        replay::drop_half_conversations(&mut mads);
-        let whole = replay::ends(&mads);
-        for guest in ends {
-            let verdict = if !whole.contains(&guest) {
+        for (guest, mads) in recording.by_end() {
+            let verdict = if mads.len() == 0 {
                 Verdict::Skip("only one direction was captured; capture both")
             } else if in_kernel {
                 let mut device = kernel::StandIn::new(0, replay::GUEST, false)?;
-                judge(replay::replay(&mads, guest, &mut device)?, ktap)
+                judge(guest, mads, &mut device, ktap)?
             } else {
-                judge(replay::replay(&mads, guest, &mut host::Host::new(0))?, ktap)
+                judge(guest, mads, &mut host::Host::new(0), ktap)?
             };
             ktap.result(&format!("{name} with {guest} as the guest"), verdict);
         }
@@ -147,19 +137,23 @@ fn replay(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
     Ok(())
 }
 
-fn judge(report: replay::Report, ktap: &mut Ktap) -> Verdict {
+fn judge(
+    guest: capture::End,
+    mads: impl Iterator<Item = io::Result<replay::Seen>>,
+    stage: &mut impl replay::Stage,
+    ktap: &mut Ktap,
+) -> Result<Verdict> {
+    let on_fault = |frame, cause| ktap.note(&format!("frame {frame}: {cause}"));
+    let report = replay::replay(guest, mads, stage, on_fault)?;
     ktap.note(&format!(
         "{} multiplexed, {} demuxed, {} left out since their connection began earlier",
         report.multiplexed, report.demuxed, report.unopened
     ));
-    for (frame, fault) in &report.faults {
-        ktap.note(&format!("frame {frame}: {fault}"));
-    }
-    match (report.faults.len(), report.multiplexed + report.demuxed) {
+    Ok(match (report.faults, report.multiplexed + report.demuxed) {
         (0, 0) => Verdict::Skip("no connection begins in the capture"),
         (0, _) => Verdict::Pass,
         _ => Verdict::Fail,
-    }
+    })
 }
 
 fn main() -> ExitCode {
@@ -169,7 +163,7 @@ fn main() -> ExitCode {
         Some(("replay", args)) => replay(args, &mut ktap),
         _ => unreachable!("clap requires a subcommand"),
     };
-    let printed = result.and_then(|()| Ok(write!(io::stdout(), "{ktap}")?));
+    let printed = result.and_then(|()| ktap.print());
     match printed {
         Ok(()) => ExitCode::from(u8::from(ktap.failed > 0)),
         Err(error) => {

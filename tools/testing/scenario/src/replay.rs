@@ -5,12 +5,17 @@
 //! A MAD from that end must leave with nothing but its local id changed. A MAD for it is given
 //! the wire id that the peer would then have used, and must arrive exactly as it was captured.
 
-use crate::capture::{Captured, End};
+mod recording;
+
+use crate::capture::End;
 use crate::play::Device;
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io;
 use std::time::Duration;
+
+pub use recording::{Recording, Seen};
 
 pub const GUEST: u8 = 1;
 const PORT: u8 = 1;
@@ -31,77 +36,57 @@ pub struct Report {
     pub demuxed: usize,
     /// MADs of connections that began before the capture did, which were left out.
     pub unopened: usize,
-    /// Each with its frame number.
-    pub faults: Vec<(usize, String)>,
+    pub faults: usize,
 }
 
-pub fn ends(capture: &[Captured]) -> BTreeSet<End> {
-    (capture.iter().flat_map(|mad| [mad.from, mad.to])).collect()
-}
-
-/// The senders and receivers for which nothing was captured in the other direction.
-pub fn one_way(capture: &[Captured]) -> BTreeSet<(End, End)> {
-    let ways: BTreeSet<_> = capture.iter().map(|mad| (mad.from, mad.to)).collect();
-    let is_alone = |&(from, to): &(End, End)| !ways.contains(&(to, from));
-    ways.iter().copied().filter(is_alone).collect()
-}
-
-/// Leaves out what passed between two ends if it answers MADs that the capture lacks. A device
-/// that has seen half of a handshake would lose the connection through no fault of its own.
-pub fn drop_half_conversations(capture: &mut Vec<Captured>) {
-    let one_way = one_way(capture);
-    let asks =
-        |mad: &Mad| matches!(mad.message(), Message::Req | Message::SidrReq) || is_timeout_rej(mad);
-    let answers = capture.iter().filter(|captured| !asks(&captured.mad));
-    let halves: BTreeSet<_> = (answers.map(|mad| (mad.from, mad.to)))
-        .filter(|way| one_way.contains(way))
-        .collect();
-    capture.retain(|mad| !halves.contains(&(mad.from, mad.to)));
-}
-
-/// An error means that the device could not be asked.
-pub fn replay(capture: &[Captured], guest: End, stage: &mut impl Stage) -> io::Result<Report> {
+/// Replays the MADs of `guest`, and gives `on_fault` the frame and the cause of each that goes
+/// wrong. An error means that a MAD could not be read, or the device not be asked.
+pub fn replay(
+    guest: End,
+    mads: impl Iterator<Item = io::Result<Seen>>,
+    stage: &mut impl Stage,
+    mut on_fault: impl FnMut(usize, String),
+) -> io::Result<Report> {
     let mut replay = Replay {
         stage,
         is_infiniband: matches!(guest, End::Lid(_)),
-        wire_ids: HashMap::new(),
-        unanswered: HashMap::new(),
-        requesters: HashSet::new(),
+        wire_ids: BTreeMap::new(),
+        unanswered: BTreeMap::new(),
+        requesters: BTreeSet::new(),
         report: Report::default(),
     };
-    let (mut clock, mut latest) = (Duration::ZERO, None);
+    let mut clock = Duration::ZERO;
+    let mut latest = None;
 
-    for captured in capture
-        .iter()
-        .filter(|mad| [mad.from, mad.to].contains(&guest))
-    {
-        let previous = *latest.get_or_insert(captured.time);
-        clock += captured.time.saturating_sub(previous).min(LONGEST_PAUSE);
-        latest = latest.max(Some(captured.time));
+    for seen in mads {
+        let seen = seen?;
+        let previous = *latest.get_or_insert(seen.time);
+        clock += seen.time.saturating_sub(previous).min(LONGEST_PAUSE);
+        latest = latest.max(Some(seen.time));
         replay.stage.wait_until(clock);
 
-        // Both hold for a connection within one machine.
-        let results = [
-            (captured.from == guest).then(|| replay.send(captured.mad)),
-            (captured.to == guest).then(|| replay.receive(captured.mad)),
-        ];
-        for result in results.into_iter().flatten() {
-            let fault = result?.map(|cause| format!("{:?}: {cause}", captured.mad));
-            (replay.report.faults).extend(fault.map(|fault| (captured.frame, fault)));
+        let fault = match seen.outbound {
+            true => replay.send(seen.mad)?,
+            false => replay.receive(seen.mad)?,
+        };
+        if let Some(cause) = fault {
+            replay.report.faults += 1;
+            on_fault(seen.frame, format!("{:?}: {cause}", seen.mad));
         }
     }
     Ok(replay.report)
 }
 
+/// The maps are trees, since a hash table of millions needs too much memory while it grows.
 struct Replay<'a, S> {
     stage: &'a mut S,
     is_infiniband: bool,
     /// By the guest's id.
-    wire_ids: HashMap<u32, u32>,
-    /// The guest's REQs and SIDR_REQs that it may still resend, by its id.
-    unanswered: HashMap<u32, Mad>,
+    wire_ids: BTreeMap<u32, u32>,
+    /// A digest of each of the guest's REQs and SIDR_REQs that it may still resend, by its id.
+    unanswered: BTreeMap<u32, u64>,
     /// The GUID and id in each REQ for the guest.
-    requesters: HashSet<(u64, u32)>,
+    requesters: BTreeSet<(u64, u32)>,
     report: Report,
 }
 
@@ -125,8 +110,10 @@ impl<S: Stage> Replay<'_, S> {
             return Ok(None);
         }
         // Only a new request may use an id whose entry has since been freed.
-        let is_new_request = matches!(message, Message::Req | Message::SidrReq)
-            && self.unanswered.insert(id, captured) != Some(captured);
+        let is_new_request = matches!(message, Message::Req | Message::SidrReq) && {
+            let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(captured.0);
+            self.unanswered.insert(id, digest) != Some(digest)
+        };
 
         let mut mad = captured;
         let status = self.stage.multiplex(PORT, GUEST, &mut mad)?;

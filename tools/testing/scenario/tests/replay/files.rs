@@ -117,12 +117,15 @@ fn words(words: &[u32]) -> Vec<u8> {
 pub fn pcap(link: u16, wrap: Wrap, mads: &[Sent]) -> Vec<u8> {
     let mut file = words(&[0xa1b2_c3d4, 0x0004_0002, 0, 0, 65_535, link.into()]);
     for (time, from_client, mad) in [&[(0, true, Mad([1; 256]))], mads].concat() {
-        let packet = wrap(from_client, &mad.0);
-        let length = packet.len() as u32;
-        file.extend(words(&[time, 0, length, length]));
-        file.extend(packet);
+        file.extend(record(time, &wrap(from_client, &mad.0)));
     }
     file
+}
+
+/// One more packet for a pcap.
+pub fn record(time: u32, packet: &[u8]) -> Vec<u8> {
+    let length = packet.len() as u32;
+    [&words(&[time, 0, length, length]), packet].concat()
 }
 
 fn block(kind: u32, fields: &[u32], data: &[u8]) -> Vec<u8> {

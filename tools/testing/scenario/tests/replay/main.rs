@@ -3,14 +3,15 @@
 //! Reads and replays captures that are built here.
 
 mod files;
+mod size;
 
 use files::*;
 use mad::{Field, Mad, Message};
 use niffler::Format;
 use scenario::capture::{self, Captured};
 use scenario::host::Host;
-use scenario::replay::{ends, replay, Report};
-use std::io::Write;
+use scenario::replay::{replay, Recording, Report};
+use std::io::{Cursor, Write};
 use std::process::{Command, Stdio};
 
 const FORMATS: [Format; 3] = [Format::Gzip, Format::Lzma, Format::Zstd];
@@ -19,13 +20,29 @@ fn plain() -> Vec<u8> {
     pcap(ETHERNET, roce_v2, &conversation())
 }
 
-fn mads(file: &[u8]) -> Vec<Captured> {
-    capture::read(file).unwrap().mads
+/// The MADs, and the warnings.
+fn read(file: &[u8]) -> anyhow::Result<(Vec<Captured>, Vec<String>)> {
+    let mut mads = Vec::new();
+    let warnings = capture::read(file, &mut |captured| {
+        mads.push(captured);
+        Ok(())
+    })?;
+    Ok((mads, warnings))
 }
 
-fn reports(mads: &[Captured]) -> Vec<Report> {
-    let report = |end| replay(mads, end, &mut Host::new(0)).unwrap();
-    ends(mads).into_iter().map(report).collect()
+fn mads(file: &[u8]) -> Vec<Captured> {
+    read(file).unwrap().0
+}
+
+/// Each end's report, and the faults of them all with their frames.
+fn replay_all(file: &[u8]) -> (Vec<Report>, Vec<(usize, String)>) {
+    let recording = Recording::read(file, Cursor::new(Vec::new())).unwrap();
+    let mut faults = Vec::new();
+    let reports = recording.by_end().map(|(guest, mads)| {
+        let on_fault = |frame, cause| faults.push((frame, cause));
+        replay(guest, mads, &mut Host::new(0), on_fault).unwrap()
+    });
+    (reports.collect(), faults)
 }
 
 /// What `scenario replay` prints, if it succeeds.
@@ -49,7 +66,7 @@ fn each_end_can_be_the_guest_on_each_link_layer() {
         multiplexed: 4,
         demuxed: 4,
         unopened: 1,
-        faults: Vec::new(),
+        faults: 0,
     };
     let links: [(u16, Wrap); 13] = [
         (INFINIBAND, infiniband),
@@ -67,16 +84,16 @@ fn each_end_can_be_the_guest_on_each_link_layer() {
         (229, ipv6),
     ];
     for (row, (link, wrap)) in links.into_iter().enumerate() {
-        let mads = mads(&pcap(link, wrap, &conversation()));
-        assert_eq!(reports(&mads), [clean(), clean()], "row {row}");
+        let (reports, _) = replay_all(&pcap(link, wrap, &conversation()));
+        assert_eq!(reports, [clean(), clean()], "row {row}");
     }
 }
 
 #[test]
 fn a_compressed_file_reads_the_same() {
     for format in FORMATS {
-        let capture = capture::read(&compressed(format, &plain())[..]).unwrap();
-        assert_eq!((capture.mads, capture.warnings), (mads(&plain()), vec![]));
+        let capture = read(&compressed(format, &plain())).unwrap();
+        assert_eq!(capture, (mads(&plain()), vec![]));
     }
 }
 
@@ -88,9 +105,9 @@ fn a_pcapng_reads_the_same_at_each_resolution_and_its_ipoib_is_skipped() {
         (0x8a, 1 << 10),
         (0xa0, 1 << 32),
     ] {
-        let capture = capture::read(&pcapng(resolution, ticks, &conversation())[..]).unwrap();
-        assert_eq!(capture.mads, mads(&plain()), "{resolution:#x}");
-        assert!(capture.warnings[0].contains("1 frames of link type 242"));
+        let (found, warnings) = read(&pcapng(resolution, ticks, &conversation())).unwrap();
+        assert_eq!(found, mads(&plain()), "{resolution:#x}");
+        assert!(warnings[0].contains("1 frames of link type 242"));
     }
 }
 
@@ -117,9 +134,9 @@ fn what_precedes_a_cut_in_a_compressed_file_is_read_too() {
     let whole = pcap(ETHERNET, roce_v2, &(0..2000).map(noise).collect::<Vec<_>>());
     for format in FORMATS {
         let file = compressed(format, &whole);
-        let capture = capture::read(&file[..file.len() * 3 / 4]).unwrap();
-        assert!(capture.mads.len() > 1000 && mads(&whole).starts_with(&capture.mads));
-        assert!(capture.warnings[0].contains("cut short"), "{format:?}");
+        let (found, warnings) = read(&file[..file.len() * 3 / 4]).unwrap();
+        assert!(found.len() > 1000 && mads(&whole).starts_with(&found));
+        assert!(warnings[0].contains("cut short"), "{format:?}");
     }
 }
 
@@ -142,11 +159,11 @@ fn a_capture_of_one_direction_is_told_so() {
 
 #[test]
 fn a_mad_that_does_not_get_through_is_named_by_its_frame() {
-    let mut mads = mads(&plain());
-    mads[6].mad = mads[6].mad.with(Field::Method, 1);
-    let reports = reports(&mads);
-    let frames = reports.iter().flat_map(|report| &report.faults);
-    assert_eq!(frames.map(|fault| fault.0).collect::<Vec<_>>(), [8, 8]);
+    let mut sent = conversation();
+    sent[6].2 = sent[6].2.with(Field::Method, 1);
+    let (_, faults) = replay_all(&pcap(ETHERNET, roce_v2, &sent));
+    let frames: Vec<_> = faults.iter().map(|fault| fault.0).collect();
+    assert_eq!(frames, [8, 8]);
 }
 
 #[test]
@@ -154,7 +171,7 @@ fn a_resend_must_keep_its_wire_id_and_a_new_request_need_not() {
     let req = conversation()[1].2;
     let faults = |second| {
         let file = pcap(ETHERNET, roce_v2, &[(0, true, req), (1250, true, second)]);
-        reports(&mads(&file)).remove(0).faults
+        replay_all(&file).1
     };
     assert!(faults(req)[0].1.ends_with("its wire id changed"));
     assert_eq!(faults(req.with(Field::Qpn, 7)), []);
@@ -183,7 +200,7 @@ fn an_unusable_file_gets_its_cause() {
         ),
         (snapped, "frame 2: the MAD is cut short"),
     ] {
-        let error = capture::read(&file[..]).unwrap_err().to_string();
+        let error = read(&file).unwrap_err().to_string();
         assert!(error.contains(cause), "{cause}: {error}");
     }
 }
