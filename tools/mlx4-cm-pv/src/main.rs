@@ -2,25 +2,26 @@
 
 //! `mlx4-cm-pv`: loads, watches and tunes the mlx4_cm_pv module.
 //!
-//! [`host`] reaches the kernel's files, [`snapshot`] and [`listing`] read the module's, and each
-//! file of [`verbs`] has one verb's arguments and work. All that the command itself keeps is the
-//! [`settings`] and, during an upgrade, the [`saved`] state.
+//! Each folder is a layer, and imports only from those that are listed after it:
+//!
+//! - [`cli`] is the command line and its manual page.
+//! - [`verbs`] has each verb's arguments and work.
+//! - [`control`] changes the running module, and keeps what an interrupted change needs.
+//! - [`health`] judges the host and the module.
+//! - [`module`] reads the module's files.
+//! - [`settings`] reads and edits the settings file.
+//! - [`host`] reaches the kernel's files and kmod's programs.
+//! - [`output`] formats what is printed.
 
 #![forbid(unsafe_code)]
 
 mod cli;
-mod hand_over;
+mod control;
+mod health;
 mod host;
-mod listing;
-mod manual;
+mod module;
 mod output;
-mod parameters;
-mod prometheus;
-mod saved;
-mod selection;
-mod services;
 mod settings;
-mod snapshot;
 mod verbs;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -29,7 +30,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
-use cli::{Cli, Verb};
+use cli::{manual, Cli, Verb};
 use host::Host;
 use output::Output;
 
@@ -52,7 +53,7 @@ fn run(Cli { json, root, verb }: Cli, stream: &mut dyn Write) -> Result<()> {
         Verb::Completion { shell } => {
             // The generator panics on a failed write, so it gets memory to write to.
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), cli::NAME, &mut script);
+            clap_complete::generate(shell, &mut Cli::command(), output::NAME, &mut script);
             Ok(output.stream.write_all(&script)?)
         }
         Verb::Manual => Ok(manual::page(Cli::command()).to_writer(output.stream)?),

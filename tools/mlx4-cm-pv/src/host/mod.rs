@@ -22,6 +22,9 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 pub const MODULE: &str = "mlx4_cm_pv";
 pub const NOT_LOADED: &str = "mlx4_cm_pv is not loaded; run 'mlx4-cm-pv load'";
 
+/// The file that lists the saved state.
+pub const MANIFEST: &str = "manifest.json";
+
 pub struct Host {
     root: PathBuf,
 }
@@ -57,6 +60,16 @@ impl Host {
     /// The command's own files, which a reboot clears.
     pub fn runtime(&self) -> PathBuf {
         self.path("run/mlx4-cm-pv")
+    }
+
+    /// Where one module's state waits for the next.
+    pub fn saved_state(&self) -> PathBuf {
+        self.runtime().join("saved")
+    }
+
+    /// Whether an upgrade is under way, or was cut short.
+    pub fn is_upgrading(&self) -> bool {
+        self.saved_state().join(MANIFEST).exists()
     }
 
     /// The kernel has this setting in its first network namespace only. Unlike the first process's

@@ -5,10 +5,10 @@
 use anyhow::{bail, Result};
 
 use crate::host::{pci, Host};
+use crate::module::snapshot::Snapshot;
+use crate::output::services;
 use crate::output::{warn, Output};
-use crate::services;
 use crate::settings::{FunctionSettings, Settings};
-use crate::snapshot::Snapshot;
 
 /// Watch the C code for a while, and compare it with the module
 ///

@@ -9,10 +9,10 @@ use protocol::State;
 use serde_json::{json, Value};
 
 use crate::host::Host;
-use crate::listing::{self, parse_id, Line, STATES};
+use crate::module::listing::{self, parse_id, Line, STATES};
+use crate::module::selection::Filter;
+use crate::module::snapshot::Snapshot;
 use crate::output::{or_dash, Columns, Output};
-use crate::selection::Filter;
-use crate::snapshot::Snapshot;
 
 const HEADING: [&str; 13] = [
     "DEVICE",

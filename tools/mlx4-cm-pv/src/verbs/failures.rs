@@ -8,10 +8,10 @@ use anyhow::Result;
 use serde_json::{json, Value};
 
 use crate::host::Host;
-use crate::listing::{self, Line};
+use crate::module::listing::{self, Line};
+use crate::module::selection::Filter;
+use crate::module::snapshot::Snapshot;
 use crate::output::{or_dash, table, Output};
-use crate::selection::Filter;
-use crate::snapshot::Snapshot;
 
 const HEADING: [&str; 8] = [
     "AGO",

@@ -8,9 +8,9 @@ use anyhow::{ensure, Context, Result};
 use serde_json::json;
 
 use crate::host::{self, Host};
+use crate::module::selection;
+use crate::module::snapshot::Function;
 use crate::output::{entries, Output};
-use crate::selection;
-use crate::snapshot::Function;
 
 /// Free one function's entries, after saying how many and asking
 ///

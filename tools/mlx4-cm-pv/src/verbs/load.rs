@@ -6,15 +6,16 @@ use std::path::PathBuf;
 
 use anyhow::{ensure, Result};
 
-use super::{apply, check};
-use crate::hand_over::{HandOver, Patience};
+use crate::control::attach;
+use crate::control::hand_over::{HandOver, Patience};
+use crate::control::saved::{self, Saved};
+use crate::health::checks;
 use crate::host::livepatch::{self, Patch};
 use crate::host::{Host, MODULE};
+use crate::module::snapshot::Snapshot;
 use crate::output::{warn, Output};
-use crate::parameters::{Parameters, NAMES};
-use crate::saved::{self, Saved};
+use crate::settings::parameters::{Parameters, NAMES};
 use crate::settings::Settings;
-use crate::snapshot::Snapshot;
 
 /// Load the module and wait until it has taken over
 ///
@@ -53,7 +54,7 @@ impl Load {
 
         if patch == Patch::Disabled {
             hand_over.require_room_for(file)?;
-            check::require(host, file)?;
+            checks::require(host, file)?;
             hand_over.remove()?;
             let kept = saved.as_ref().map(Saved::parameters).unwrap_or_default();
             hand_over.insert(file, given.or(kept).or(settings.parameters()))?;
@@ -76,7 +77,7 @@ impl Load {
             saved.restore(host)?;
             given.put_in_force(host)?;
         }
-        let snapshot = apply::after_attach(host, &settings, is_resumed)?;
+        let snapshot = attach::after_attach(host, &settings, is_resumed)?;
         let outcome = hand_over.report(&snapshot, output);
         let is_short = snapshot
             .devices
@@ -105,7 +106,7 @@ impl Load {
              'mlx4-cm-pv upgrade --module {0}' replaces the running module",
             file.display()
         );
-        let is_same = check::candidate(host, Some(file)).is_ok_and(|it| it.is_running(host));
+        let is_same = checks::candidate(host, Some(file)).is_ok_and(|it| it.is_running(host));
         ensure!(is_same, unused);
         if patch == Patch::Enabled {
             warn(unused);

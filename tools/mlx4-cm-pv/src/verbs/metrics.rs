@@ -12,9 +12,9 @@ use anyhow::{ensure, Result};
 
 use crate::host::livepatch::Patch;
 use crate::host::{self, Host, NOT_LOADED};
+use crate::module::snapshot::{Counts, Device, Snapshot, Statistics};
+use crate::output::prometheus::{Families, Labels};
 use crate::output::{warn, Output};
-use crate::prometheus::{Families, Labels};
-use crate::snapshot::{Counts, Device, Snapshot, Statistics};
 
 /// The files of `setup`, and their upper bounds in seconds.
 const BUCKETS: [(&str, &str); 6] = [

@@ -7,11 +7,11 @@ use serde_json::{json, Value};
 
 use crate::host::lock::{Lock, PATIENCE};
 use crate::host::{self, Host};
+use crate::module::selection;
+use crate::module::snapshot::{Device, Function, Snapshot};
 use crate::output::{or_dash, table, Output};
-use crate::parameters;
-use crate::selection;
+use crate::settings::parameters;
 use crate::settings::{self, Name, Settings};
-use crate::snapshot::{Device, Function, Snapshot};
 
 const HEADING: [&str; 7] = [
     "DEVICE", "FUNCTION", "PCI", "ENTRIES", "QUOTA", "SETTING", "NAME",

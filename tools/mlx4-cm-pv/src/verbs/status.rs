@@ -2,19 +2,14 @@
 
 //! The `status` verb.
 
-use std::cmp::Ordering;
-
 use anyhow::Result;
-use serde_json::{json, Value};
 
-use crate::host::module_file::ModuleFile;
 use crate::host::pci::{self, PciFunction};
-use crate::host::{kmod, Host, MODULE, NOT_LOADED};
+use crate::host::{Host, MODULE, NOT_LOADED};
+use crate::module::snapshot::{Counts, Device, Function, Module, Snapshot, Statistics};
+use crate::module::summary::{compare_with_installed, json, notes, summary};
 use crate::output::{or_dash, table, Output};
-use crate::saved;
-use crate::snapshot::{Counts, Device, Function, Module, Snapshot, Statistics, ELSEWHERE};
 
-const OWN_VERSION: &str = env!("CARGO_PKG_VERSION");
 const HEADING: [&str; 8] = [
     "FUNCTION", "PCI", "ENTRIES", "PEAK", "QUOTA", "DROPS", "FAILURES", "NAME",
 ];
@@ -45,7 +40,7 @@ impl Status {
             None => NOT_LOADED.into(),
         };
         let mut json = json(&snapshot);
-        json["notes"] = json!(notes);
+        json["notes"] = notes.clone().into();
 
         let mut lines = [vec![heading], notes].concat();
         if snapshot.devices.is_empty() && !snapshot.may_miss_devices {
@@ -68,63 +63,6 @@ fn heading(module: &Module) -> String {
         module.min_hold,
         u8::from(module.debug)
     )
-}
-
-/// What is amiss beyond any one device.
-pub fn notes(snapshot: &Snapshot) -> Vec<String> {
-    let mut notes: Vec<_> = snapshot.rivals.iter().map(|it| it.describe()).collect();
-    if snapshot.is_upgrading {
-        notes.push(saved::UNFINISHED.into());
-    }
-    if snapshot.may_miss_devices {
-        notes.push(format!("a device may be out of sight; {ELSEWHERE}"));
-    }
-    notes.extend(snapshot.settings_error.clone());
-    notes
-}
-
-/// Says if an upgrade would change anything.
-pub fn compare_with_installed(host: &Host, running: &Module) -> Option<String> {
-    let numbers = |version: &str| -> Vec<u64> {
-        (version.split('.').map_while(|part| part.parse().ok())).collect()
-    };
-    let advice = "run 'mlx4-cm-pv upgrade' to change to it";
-    let path = kmod::installed(host, MODULE).ok().flatten();
-    let Some(file) = path.and_then(|path| ModuleFile::read(&path).ok()) else {
-        return (running.version != OWN_VERSION)
-            .then(|| format!("this command is {OWN_VERSION}; install that module, and {advice}"));
-    };
-    let version = file.field("version")?;
-    let relation = match numbers(version).cmp(&numbers(&running.version)) {
-        _ if file.is_running(host) => return None,
-        Ordering::Greater => "newer than",
-        Ordering::Equal => "another build than",
-        Ordering::Less => "older than",
-    };
-    Some(format!(
-        "the installed module, {version}, is {relation} the running one; {advice}"
-    ))
-}
-
-/// One line on what serves a device.
-pub fn summary(device: &Device) -> String {
-    let name = &device.name;
-    match (server(device), device.reason()) {
-        (_, None) => format!("{name}: served by the module"),
-        (Some("c-code"), Some(reason)) => format!("{name}: served by the C code: {reason}"),
-        (Some("unknown"), Some(reason)) => format!("{name}: out of sight: {reason}"),
-        (_, Some(reason)) => format!("{name}: not served: {reason}"),
-    }
-}
-
-fn server(device: &Device) -> Option<&'static str> {
-    match &*device.state {
-        "attached" => Some("module"),
-        "displaced" => Some("livepatch"),
-        "other-namespace" => Some("unknown"),
-        "virtual-function" | "no-sriov" => None,
-        _ => Some("c-code"),
-    }
 }
 
 fn functions(device: &Device) -> Vec<String> {
@@ -169,56 +107,4 @@ fn tally<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> String {
         (_, true) => "0".into(),
         _ => words.join(" "),
     }
-}
-
-pub fn json(snapshot: &Snapshot) -> Value {
-    let module = snapshot.module.as_ref().map(|module| {
-        json!({
-            "version": module.version,
-            "patch": module.patch.name(),
-            "quota": module.quota,
-            "min_hold": module.min_hold,
-            "debug": module.debug,
-        })
-    });
-    let devices: Value = snapshot.devices.iter().map(device_json).collect();
-    json!({ "module": module, "devices": devices })
-}
-
-fn device_json(device: &Device) -> Value {
-    json!({
-        "name": device.name,
-        "pci_address": device.pci_address,
-        "state": device.state,
-        "served_by": server(device),
-        "reason": device.reason(),
-        "requests": device.requests,
-        "statistics": device.statistics.as_ref().map(statistics_json),
-        "functions": device.functions.iter().map(function_json).collect::<Value>(),
-    })
-}
-
-fn function_json(function: &Function) -> Value {
-    json!({
-        "function": function.number,
-        "pci_address": function.pci_address,
-        "name": function.name,
-        "quota": function.quota,
-        "statistics": statistics_json(&function.statistics),
-    })
-}
-
-fn statistics_json(statistics: &Statistics) -> Value {
-    json!({
-        "entries": statistics.total,
-        "peak": statistics.peak,
-        "states": statistics.by_state,
-        "counters": statistics.counters,
-        "drops": statistics.drops,
-        "rejects_sent": statistics.rejects_sent,
-        "rejects_received": statistics.rejects_received,
-        "timeouts": statistics.timeouts,
-        "losses": statistics.losses,
-        "setup": statistics.setup,
-    })
 }

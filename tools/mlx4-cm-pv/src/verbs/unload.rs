@@ -5,11 +5,11 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::hand_over::{HandOver, Patience};
+use crate::control::hand_over::{HandOver, Patience};
+use crate::control::saved;
 use crate::host::{Host, MODULE};
+use crate::module::snapshot::Snapshot;
 use crate::output::Output;
-use crate::saved;
-use crate::snapshot::Snapshot;
 
 /// Hand every entry back to the C code and remove the module
 ///
@@ -25,7 +25,7 @@ impl Unload {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         host.require_root("unload")?;
         // A package's removal may call this in a tree where nothing can be locked.
-        if !host.is_loaded() && !saved::exists(host) {
+        if !host.is_loaded() && !host.is_upgrading() {
             return nothing_to_do(output);
         }
         let mut hand_over = HandOver::begin(host, "unload", &self.patience)?;

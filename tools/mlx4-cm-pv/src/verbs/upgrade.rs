@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{anyhow, bail, ensure, Result};
 
-use super::{apply, check};
-use crate::hand_over::{HandOver, Lost, Patience};
+use crate::control::attach;
+use crate::control::hand_over::{HandOver, Lost, Patience};
+use crate::control::saved::{self, Saved};
+use crate::health::checks;
 use crate::host::livepatch::Patch;
 use crate::host::{Host, NOT_LOADED};
+use crate::module::snapshot::{Device, Snapshot, ELSEWHERE};
 use crate::output::{mib, Output};
-use crate::saved::{self, Saved};
 use crate::settings::Settings;
-use crate::snapshot::{Device, Snapshot, ELSEWHERE};
 
 /// Replace the running module, and keep all that it knows
 ///
@@ -54,14 +55,14 @@ impl Upgrade {
         hand_over.wait_for(Patch::Enabled)?;
         saved.restore(host)?;
 
-        let snapshot = apply::after_attach(host, &settings, true)?;
+        let snapshot = attach::after_attach(host, &settings, true)?;
         hand_over.report(&snapshot, output)?;
         hand_over.require_none(lost)
     }
 }
 
 fn check_successor(host: &Host, file: Option<&Path>) -> Result<()> {
-    match check::require(host, file)? {
+    match checks::require(host, file)? {
         Some(module) if module.field("version") == Some("0.1.0") => bail!(
             "{} is release 0.1.0, which cannot take saved state; unload and load to go back to it",
             module.path.display()

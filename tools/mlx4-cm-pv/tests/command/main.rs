@@ -5,6 +5,7 @@
 mod check;
 mod diagnosing;
 mod help;
+mod layers;
 mod lifecycle;
 mod mock;
 mod module_file;

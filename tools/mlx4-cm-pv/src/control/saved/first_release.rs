@@ -10,8 +10,8 @@ use protocol::{Figure, Function, Instant};
 use rustix::time::{clock_getres, ClockId};
 
 use crate::host::{self, Host};
-use crate::listing::{self, Line, STATES};
-use crate::snapshot::{Device, Snapshot, Statistics};
+use crate::module::listing::{self, Line, STATES};
+use crate::module::snapshot::{Device, Snapshot, Statistics};
 
 pub fn save(host: &Host, snapshot: &Snapshot, device: &Device, file: &mut dyn Write) -> Result<()> {
     let now = module_clock(host).unwrap_or(Instant::from_nanos(0));

@@ -2,13 +2,16 @@
 
 //! What the verbs print.
 
+pub mod prometheus;
+pub mod services;
+
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::cli::NAME;
+pub const NAME: &str = env!("CARGO_PKG_NAME");
 
 /// Where a verb writes its result, and in which form.
 pub struct Output<'a> {

@@ -9,14 +9,15 @@ use std::time::Duration;
 use anyhow::{bail, ensure, Result};
 use serde_json::json;
 
+use crate::health::checks;
 use crate::host::kernel_log::KernelLog;
 use crate::host::livepatch::{self, Patch};
 use crate::host::lock::Lock;
 use crate::host::{kmod, Host, MODULE};
+use crate::module::snapshot::{Device, Snapshot};
+use crate::module::summary;
 use crate::output::{entries, mib, Output};
-use crate::parameters::Parameters;
-use crate::snapshot::{Device, Snapshot};
-use crate::verbs::{check, status};
+use crate::settings::parameters::Parameters;
 
 /// Release 0.1.0 does not say what a hand-back needs. This covers the C code's 209 bytes for an
 /// entry, and what a later module's map takes beyond that release's.
@@ -82,7 +83,7 @@ impl<'a> HandOver<'a> {
     /// Refuses unless the module's file fits in memory, and counts it into every later figure.
     /// With debugging information it can be larger than the map.
     pub fn require_room_for(&mut self, file: Option<&Path>) -> Result<()> {
-        let path = check::candidate_path(self.host, file).ok();
+        let path = checks::candidate_path(self.host, file).ok();
         // What is wrong with a file that is not there is for `check` to say.
         let size = path
             .and_then(|it| it.metadata().ok())
@@ -171,14 +172,14 @@ impl<'a> HandOver<'a> {
 
     /// Says what serves each device, and fails if the module does not where it should.
     pub fn report(&mut self, snapshot: &Snapshot, output: &mut Output) -> Result<()> {
-        let mut json = status::json(snapshot);
+        let mut json = summary::json(snapshot);
         let mut lines = self.log().to_vec();
         json["log"] = json!(lines);
-        lines.extend(snapshot.devices.iter().map(status::summary));
+        lines.extend(snapshot.devices.iter().map(summary::summary));
         if snapshot.devices.is_empty() && !snapshot.may_miss_devices {
             lines.push(format!("{MODULE} is loaded and waits for an mlx4 device"));
         }
-        lines.extend(status::notes(snapshot));
+        lines.extend(summary::notes(snapshot));
         output.report(&lines.join("\n"), &json)?;
 
         if let Some(needed) = memory_lacked(snapshot)? {

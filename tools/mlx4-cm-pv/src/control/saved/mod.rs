@@ -17,16 +17,12 @@ use anyhow::{anyhow, ensure, Context, Result};
 use protocol::saved::{Record, SIZE};
 use serde::{Deserialize, Serialize};
 
-use crate::host::{self, if_present, is_errno, Host};
+use crate::host::{self, if_present, is_errno, Host, MANIFEST};
+use crate::module::snapshot::{Device, Snapshot};
 use crate::output::printable;
-use crate::parameters::Parameters;
-use crate::snapshot::{Device, Snapshot};
-
-pub const UNFINISHED: &str =
-    "an upgrade is under way, or was cut short; 'mlx4-cm-pv upgrade' completes it";
+use crate::settings::parameters::Parameters;
 
 const VERSION: u64 = 1;
-const MANIFEST: &str = "manifest.json";
 
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
@@ -47,20 +43,12 @@ struct Records {
     count: u64,
 }
 
-fn directory(host: &Host) -> PathBuf {
-    host.runtime().join("saved")
-}
-
 fn key(device: &Device) -> &String {
     device.pci_address.as_ref().unwrap_or(&device.name)
 }
 
-pub fn exists(host: &Host) -> bool {
-    directory(host).join(MANIFEST).exists()
-}
-
 pub fn discard(host: &Host) -> Result<()> {
-    let directory = directory(host);
+    let directory = host.saved_state();
     // The manifest goes first, so that it never names a file that has gone.
     if_present(fs::remove_file(directory.join(MANIFEST)).map_err(Into::into))
         .and_then(|_| if_present(fs::remove_dir_all(&directory).map_err(Into::into)))
@@ -75,7 +63,7 @@ pub fn size(snapshot: &Snapshot) -> u64 {
 
 impl Records {
     fn path(self, host: &Host) -> PathBuf {
-        directory(host).join(format!("{}.records", self.file))
+        host.saved_state().join(format!("{}.records", self.file))
     }
 
     fn verify(self, host: &Host) -> Result<()> {
@@ -99,20 +87,20 @@ impl Records {
 impl Saved {
     /// What an earlier run left. All of it is checked before any is used.
     pub fn read(host: &Host) -> Result<Option<Self>> {
-        if !exists(host) {
+        if !host.is_upgrading() {
             return Ok(None);
         }
         Self::parse(host).map(Some).map_err(|error| {
             anyhow!(
                 "the saved state is damaged ({}); remove {} to go on without it",
                 printable(&format!("{error:#}")),
-                directory(host).display()
+                host.saved_state().display()
             )
         })
     }
 
     fn parse(host: &Host) -> Result<Self> {
-        let bytes = host::read_within(&directory(host).join(MANIFEST), 1)?;
+        let bytes = host::read_within(&host.saved_state().join(MANIFEST), 1)?;
         let manifest: serde_json::Value = serde_json::from_slice(&bytes).context(MANIFEST)?;
         ensure!(
             manifest["version"] == VERSION,
@@ -132,13 +120,13 @@ impl Saved {
             parameters: Parameters::in_force(host)?,
             devices: earlier.map(|it| it.devices).unwrap_or_default(),
         };
-        fs::create_dir_all(directory(host))?;
+        fs::create_dir_all(host.saved_state())?;
         saved.commit(host)?;
         Ok(saved)
     }
 
     fn commit(&self, host: &Host) -> Result<()> {
-        let path = directory(host).join(MANIFEST);
+        let path = host.saved_state().join(MANIFEST);
         host::replace(&path, 0o600, |file| Ok(serde_json::to_writer(file, self)?))
     }
 

@@ -2,17 +2,18 @@
 
 //! The command line. Its comments are the text of `--help` and of the manual page.
 
+pub mod manual;
+
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueHint};
 use clap_complete::Shell;
 
+use crate::output::NAME;
 use crate::verbs::{
     apply, audit, check, connections, failures, flush, load, metrics, quota, status, unload,
     upgrade,
 };
-
-pub const NAME: &str = env!("CARGO_PKG_NAME");
 
 /// Load, watch and tune the mlx4_cm_pv kernel module
 ///

@@ -13,7 +13,6 @@ use anyhow::{anyhow, Result};
 use crate::host::livepatch::{self, Patch, Rival};
 use crate::host::pci::{self, PciFunction};
 use crate::host::{has_vanished, if_present, inode, list, read, read_number, Host};
-use crate::saved;
 use crate::settings::Settings;
 
 pub const ELSEWHERE: &str = "run this in the device's network namespace, as with \
@@ -106,7 +105,7 @@ impl Snapshot {
     }
 
     fn read(host: &Host, only: Option<&str>) -> Result<Self> {
-        let (was_upgrading, instance) = (saved::exists(host), host.instance());
+        let (was_upgrading, instance) = (host.is_upgrading(), host.instance());
         let names = match only {
             Some(name) => vec![find_device(host, name)?],
             None => device_names(host)?,
@@ -125,7 +124,7 @@ impl Snapshot {
             rivals: livepatch::rivals(host),
             may_miss_devices: sees_none && host.is_in_other_namespace()
                 || PciFunction::all(host).iter().any(is_hidden),
-            is_upgrading: was_upgrading || saved::exists(host) || instance != host.instance(),
+            is_upgrading: was_upgrading || host.is_upgrading() || instance != host.instance(),
             devices,
             settings_error,
         })

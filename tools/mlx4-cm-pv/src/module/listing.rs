@@ -10,9 +10,9 @@ use protocol::State;
 use serde_json::{json, Value};
 
 use crate::host::{inode, Host, MODULE};
+use crate::module::snapshot::Snapshot;
 use crate::output::or_dash;
-use crate::services;
-use crate::snapshot::Snapshot;
+use crate::output::services;
 
 pub const STATES: [State; 9] = [
     State::ReqSent,

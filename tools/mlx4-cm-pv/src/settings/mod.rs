@@ -2,6 +2,8 @@
 
 //! The settings file: the parameters, and each function's quota and name.
 
+pub mod parameters;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
@@ -16,10 +18,10 @@ use toml_edit::{Document, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::host::{self, if_present, pci, Host};
 use crate::output::{is_steering, printable};
-use crate::parameters::{Hold, Parameters, Quota};
+use crate::settings::parameters::{Hold, Parameters, Quota};
 
 const VERSION: i64 = 1;
-const TEMPLATE: &str = include_str!("../mlx4-cm-pv.toml");
+const TEMPLATE: &str = include_str!("../../mlx4-cm-pv.toml");
 const LARGEST_MIB: u64 = 1;
 const LONGEST_NAME: usize = 64;
 

@@ -7,10 +7,10 @@ use std::net::IpAddr;
 use anyhow::{anyhow, bail, Result};
 
 use crate::host::{pci, Host};
-use crate::listing::Line;
+use crate::module::listing::Line;
+use crate::module::snapshot::{Device, Function, Snapshot, ELSEWHERE};
+use crate::output::services;
 use crate::output::warn;
-use crate::services;
-use crate::snapshot::{Device, Function, Snapshot, ELSEWHERE};
 
 /// Reads the devices for a verb that needs the module to serve one of them.
 pub fn served(host: &Host, device: Option<&str>) -> Result<Snapshot> {

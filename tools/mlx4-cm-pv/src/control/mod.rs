@@ -1,0 +1,7 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Changing the running module.
+
+pub mod attach;
+pub mod hand_over;
+pub mod saved;
