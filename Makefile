@@ -18,5 +18,6 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z_-]+:/ && NF == 2 { printf "  %-16s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 	@echo
 	@echo "  KERNEL=6.12     Use that series (6.1, 6.12 or one in backports) in place of the newest"
+	@echo "  KERNEL=PATH     Use the kernel that you built there; see tools/testing/guest.config"
 	@echo "  RUST_BUILD=     native or compat: force the kernel's own crates, or the stand-ins"
 	@echo "  MLX4_IB=PATH    Run on your own mlx4_ib.ko, or on one built from your source folder"

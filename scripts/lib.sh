@@ -14,6 +14,12 @@ cache_directory() {
 	fi
 }
 
+# required_options FRAGMENT...: their lines, less two kinds. Only the test of other
+# livepatches wants livepatch, and DWARF in the modules can stand in for BTF.
+required_options() {
+	grep -hE '^(# )?CONFIG_' "$@" | grep -vE '^CONFIG_(LIVEPATCH|DEBUG_INFO\w*|BPF_SYSCALL)=' | LC_ALL=C sort -u
+}
+
 say() {
 	printf '  %-8s%s\n' "$1" "$2" >&2
 }

@@ -3,10 +3,14 @@
 
 .PHONY: driver driver-source compare
 
+ifneq ($(and $(is-tree),$(MLX4_IB)$(filter driver-source,$(goals))),)
+$(error a tree runs with its own mlx4_ib; patch that, or give KERNEL=SERIES)
+endif
+
 driver: kernel
 ifneq ($(MLX4_IB),)
 	@scripts/driver take "$$MLX4_IB" $(OUT)
-	@$(IN) scripts/driver build $(LINUX) $(OUT) $(if $(filter debug,$(KERNEL)),LLVM=1)
+	@$(IN) scripts/driver build $(LINUX) $(OUT) $(SYSROOT_COMPILER)
 endif
 
 driver-source: kernel ## Copy the stock driver's source to build/mlx4, to patch it

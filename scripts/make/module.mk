@@ -12,7 +12,9 @@ KBUILD = $(MAKE) --no-print-directory -C $(KDIR) M=$(abspath $(KBUILD_DIR)) \
 link_sources = mkdir -p $(2) && find $(2) -xtype l -delete && cp -rsf "$$PWD"/$(1)/. $(2)/
 
 # What Kbuild needs in the sysroot, and how to run this Makefile there.
-SYSROOT_KBUILD = $(if $(filter debug,$(KERNEL)),LLVM=1) $(if $(MLX4_IB),MLX4_IB_KO=/project/$(OUT)/mlx4_ib.ko)
+SYSROOT_COMPILER = $(if $(filter debug,$(KERNEL)),LLVM=1) \
+	$(if $(is-tree),$(shell XDG_CACHE_HOME='$(XDG_CACHE_HOME)' scripts/kernel-tree options $(KERNEL)))
+SYSROOT_KBUILD = $(SYSROOT_COMPILER) $(if $(MLX4_IB),MLX4_IB_KO=/project/$(OUT)/mlx4_ib.ko)
 SYSROOT_MAKE = $(IN) env -u MLX4_IB make -s KDIR=$(LINUX)/kdir $(SYSROOT_KBUILD)
 
 .PHONY: modules modules_install module clean

@@ -19,13 +19,19 @@ release_of() {
 }
 
 # module_file KDIR NAME: the file that modprobe would load. A kernel that is not
-# installed has it in the tree where it was built.
+# installed has it in the tree where it was built, even if another of the same
+# release is installed.
 module_file() {
-	local file
+	local release built installed file
+	release=$(release_of "$1")
+	built=$(find "$1/drivers" -name "$2.ko" -print -quit 2>/dev/null) || true
+	installed=$(modinfo -k "$release" -n "$2" 2>/dev/null) || true
 	if [ "$2" = mlx4_ib ] && [ -n "${MLX4_IB_KO:-}" ]; then
 		file=$MLX4_IB_KO
-	elif ! file=$(modinfo -k "$(release_of "$1")" -n "$2" 2>/dev/null); then
-		file=$(find "$1/drivers" -name "$2.ko" -print -quit 2>/dev/null) || true
+	elif [ "$1" -ef "/lib/modules/$release/build" ]; then
+		file=${installed:-$built}
+	else
+		file=${built:-$installed}
 	fi
 	[ -f "$file" ] && echo "$file"
 }

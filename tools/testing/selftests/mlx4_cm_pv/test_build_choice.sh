@@ -10,7 +10,10 @@
 . "$(dirname "$0")/lib.sh"
 
 expected=compat
-[ ! -d "/cache/linux-$KERNEL/kdir/rust" ] || expected=native
+kdir=/cache/linux-$KERNEL/kdir
+if [ -e "$kdir/rust/libkernel.rmeta" ] && grep -qxF "CONFIG_RUSTC_VERSION_TEXT=\"$(rustc --version)\"" "$kdir/.config"; then
+	expected=native
+fi
 
 ktap_print_header
 ktap_set_plan 1

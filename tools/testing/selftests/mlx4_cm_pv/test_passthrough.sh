@@ -48,8 +48,9 @@ mock_host() {
 	# Records its arguments and its job, and ends as a guest would.
 	cat >"$MOCK_ROOT/qemu-system-x86_64" <<-'MOCK'
 		#!/bin/bash
-		[[ $* =~ hostname=(vf[0-9]+)\ job=([^ ]+) ]] || exit
-		name=${BASH_REMATCH[1]} job=${BASH_REMATCH[2]}
+		[[ $* =~ job=([^ ]+) ]] || exit
+		job=${BASH_REMATCH[1]}
+		name=$(<"$job/hostname")
 		{ echo "$*"; cat "$job/run"; } >"$MOCK_ROOT/$name"
 		echo "${MULTIPLEXED:-108}" >"$CM_PV/counters/multiplexed"
 		[ "$name" != "${FAILING:-}" ]
