@@ -31,6 +31,10 @@ scenario gone-in-a-minute
 scenario connects
 0 out req vf=1 local=A -> pass local=P
 0 in rep local=X remote=P -> pass vf=1 remote=A
+
+scenario needs-the-module
+0 out req vf=1 local=A -> pass local=P
+1 upgrade
 END
 
 a_source_folder_is_compared() {
@@ -42,7 +46,8 @@ a_source_folder_is_compared() {
 	make compare MLX4_IB="$work/mlx4" FILE="$work/holds.cm" | tee "$work/said"
 	expect_eq "what is fixed" "$(sed -n '/^Fixed:/{n;p}' "$work/said")" '  kept-for-a-minute'
 	expect_eq "what is broken" "$(sed -n '/^Broken:/{n;p}' "$work/said")" '  gone-in-a-minute'
-	expect_eq "the totals" "$(tail -n 1 "$work/said")" '1 fixed, 1 broken, 1 hold on both, 0 fail on both'
+	expect_eq "what is not run" "$(sed -n '/^Not run:/{n;p}' "$work/said")" '  needs-the-module: the C code has no upgrade'
+	expect_eq "the totals" "$(tail -n 1 "$work/said")" '1 fixed, 1 broken, 1 hold on both, 0 fail on both, 1 not run'
 }
 
 the_module_takes_over_from_a_given_module() {
