@@ -17,12 +17,18 @@ SYSROOT_COMPILER = $(if $(filter debug,$(KERNEL)),LLVM=1) \
 SYSROOT_KBUILD = $(SYSROOT_COMPILER) $(if $(MLX4_IB),MLX4_IB_KO=/project/$(OUT)/mlx4_ib.ko)
 SYSROOT_MAKE = $(IN) env -u MLX4_IB make -s KDIR=$(LINUX)/kdir $(SYSROOT_KBUILD)
 
+# modpost names only the first few such symbols, and not what is wrong with them.
+NAME_UNEXPORTED = nm -u $(KBUILD_DIR)/src/mlx4_cm_pv.o 2>/dev/null | awk '$$1 == "U" { print $$2 }' | \
+	scripts/module/check-exports $(KDIR)
+
 .PHONY: modules modules_install module clean
 
 modules: ## Build for the kernel in KDIR, the running one by default (plain 'make')
 	@scripts/module/check $(KDIR)
 	@$(call link_sources,src,$(KBUILD_DIR)/src) && cp -sf $(CURDIR)/Kbuild $(KBUILD_DIR)/
-	+@rustc=$$(scripts/module/find-rustc $(KDIR)) && $(KBUILD) RUSTC=$$rustc modules
+	+@rustc=$$(scripts/module/find-rustc $(KDIR)) && \
+		$(KBUILD) RUSTC=$$rustc RUST_LIB_SRC="$$(scripts/module/find-rustc --library $$rustc)" modules || \
+		{ $(NAME_UNEXPORTED); exit 1; }
 	@cp -u $(KBUILD_DIR)/src/mlx4_cm_pv.ko $(KBUILD_DIR)/
 
 modules_install:

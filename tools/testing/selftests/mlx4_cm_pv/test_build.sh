@@ -52,7 +52,7 @@ a_kernel_is_refused_for_what_it_lacks() {
 	local option
 	scripts/module/check "$KDIR"
 	mkdir "$work/kdir"
-	ln -s "$KDIR/include" "$work/kdir/"
+	ln -s "$KDIR"/{include,Module.symvers} "$work/kdir/"
 	for option in LIVEPATCH KPROBES MLX4_INFINIBAND DEBUG_INFO_BTF_MODULES; do
 		grep -v "^CONFIG_$option=" "$KDIR/.config" >"$work/kdir/.config"
 		expect_refusal 77 "CONFIG_$option" scripts/module/check "$work/kdir"
@@ -87,6 +87,35 @@ an_unfit_compiler_is_named() {
 	mock_program old-rustc 'echo rustc 1.63.0'
 	expect_refusal 1 'is 1.63.0; install rustc 1.85' env RUSTC=old-rustc scripts/module/check "$KDIR"
 	expect_refusal 1 'install the rust-src' env RUST_LIB_SRC=/nonexistent scripts/module/check "$KDIR"
+}
+
+# Ubuntu 24.04's kernel has crates, from a rustc that is too old for this module.
+a_versioned_compiler_is_found() {
+	mkdir -p "$work/ubuntu/rust" "$work/sysroot/lib/rustlib/src/rust/library/core/src"
+	touch "$work/ubuntu/rust/libkernel.rmeta" "$work/sysroot/lib/rustlib/src/rust/library/core/src/lib.rs"
+	echo 'CONFIG_RUSTC_VERSION_TEXT="rustc 1.75.0"' >"$work/ubuntu/.config"
+	mock_program rustc 'echo rustc 1.75.0'
+	expect_refusal 1 'is 1.75.0; install rustc 1.85' env RUSTC=rustc scripts/module/find-rustc "$work/ubuntu"
+	expect_eq "the compiler" "$(scripts/module/find-rustc "$work/ubuntu")" /usr/bin/rustc
+
+	mock_program rustc-1.91 "[ \$1 = --version ] && echo rustc 1.91.1 || echo $work/sysroot"
+	echo 'CONFIG_RUSTC_VERSION_TEXT="rustc 1.91.1"' >"$work/ubuntu/.config"
+	expect_eq "the compiler" "$(scripts/module/find-rustc "$work/ubuntu")" rustc-1.91
+}
+
+a_symbol_that_is_not_exported_is_named() {
+	mkdir "$work/exports"
+	ln -s "$KDIR"/{include,.config} "$work/exports/"
+	grep -vwE 'register_ftrace_function|kfree' "$KDIR/Module.symvers" >"$work/exports/Module.symvers"
+	expect_refusal 77 'does not export register_ftrace_function' scripts/module/check "$work/exports"
+	nm -uj "$MODULE" | scripts/module/check-exports "$KDIR"
+	nm -uj "$MODULE" | expect_refusal 77 ' kfree' scripts/module/check-exports "$work/exports"
+}
+
+the_command_is_static_only_where_it_can_be() {
+	[[ $(make -nB command) == *+crt-static* ]]
+	mock_program cc 'echo libc.a'
+	[[ $(make -nB command) == *glibc-static*'cargo rustc'* && $(make -nB command) != *+crt-static* ]]
 }
 
 a_kernel_without_rust_gets_the_compatible_build() {
@@ -136,6 +165,9 @@ CASES=(
 	a_driver_under_updates_is_the_one_described
 	a_driver_is_refused_for_what_it_lacks
 	an_unfit_compiler_is_named
+	a_versioned_compiler_is_found
+	a_symbol_that_is_not_exported_is_named
+	the_command_is_static_only_where_it_can_be
 	a_kernel_without_rust_gets_the_compatible_build
 	the_rust_object_follows_the_mitigations
 	no_stack_frame_is_large
