@@ -4,7 +4,7 @@
 .PHONY: deb install-tests
 
 deb: sysroot ## Build the DKMS package and the command's, into build/
-	@$(NEED) debhelper dh-dkms jq build-essential
+	@$(NEED) debhelper jq build-essential
 	@$(IN) scripts/packaging/build-debs $(VERSION)
 
 test-long: $(if $(filter install test_install.sh,$(or $(T),install)),install-tests)

@@ -25,6 +25,8 @@ INSTALLED_FISH = $(DESTDIR)$(DATADIR)/fish/vendor_completions.d/mlx4-cm-pv.fish
 INSTALLED_ZSH = $(DESTDIR)$(ZSHDIR)/_mlx4-cm-pv
 INSTALLED_MONITORING = $(DESTDIR)$(DATADIR)/mlx4-cm-pv
 INSTALLED_UNITS = $(DESTDIR)$(SYSTEM_DIR)/systemd/system/mlx4-cm-pv-metrics
+INSTALLED_BOOT_UNIT = $(DESTDIR)$(SYSTEM_DIR)/systemd/system/mlx4-cm-pv.service
+INSTALLED_HOOKS = $(foreach hooks,postinst.d header_postinst.d,"$(DESTDIR)/etc/kernel/$(hooks)/mlx4-cm-pv")
 INSTALLED_RULE = $(DESTDIR)$(SYSTEM_DIR)/udev/rules.d/90-mlx4-cm-pv.rules
 INSTALLED_SETTINGS = $(DESTDIR)/etc/mlx4-cm-pv.toml
 INSTALL_STDIN := install -Dm 644 /dev/fd/0
@@ -39,14 +41,19 @@ prepare: ## Say what 'make' lacks for this host's kernel (or RELEASE=...)
 	@$(if $(SOURCE),echo "SOURCE is not used: the kernel's headers are enough" >&2)
 	@scripts/module/check $(KDIR)
 
-command: $(COMMAND) ## Build the static mlx4-cm-pv with this host's cargo
+command: $(COMMAND) ## Build mlx4-cm-pv with this host's cargo
+
+# A static command runs on any host. RHEL and Fedora keep libc.a in a package of its own,
+# and one that is built there serves that host as well without it.
+STATIC_IF_POSSIBLE = $(if $(wildcard $(shell cc -print-file-name=libc.a)),-C target-feature=+crt-static,\
+	$(info There is no static C library (glibc-static), so $(@F) will need this host's))
 
 # Only the last step differs from an ordinary build, so the dependencies are shared with it.
 $(COMMAND): export CARGO_TARGET_DIR ?= $(CURDIR)/build/command/cargo
 $(COMMAND): tools/Cargo.toml tools/Cargo.lock $(COMMAND_SOURCES)
 	@command -v cargo >/dev/null || { echo "mlx4-cm-pv needs cargo 1.85 or later on PATH" >&2; exit 1; }
 	@cd tools && cargo rustc --release --locked -p mlx4-cm-pv --bin mlx4-cm-pv -- \
-		-C target-feature=+crt-static -C strip=symbols
+		$(STATIC_IF_POSSIBLE) -C strip=symbols
 	@install -D "$$CARGO_TARGET_DIR/release/mlx4-cm-pv" $@
 
 sysroot-command: sysroot
@@ -75,18 +82,23 @@ install-command: $(COMMAND)
 	@set -e; for unit in service timer; do \
 		$(RELOCATE) $(MONITORING)/mlx4-cm-pv-metrics.$$unit | $(INSTALL_STDIN) "$(INSTALLED_UNITS).$$unit"; \
 	done
+	@$(RELOCATE) $(COMMAND_CRATE)/mlx4-cm-pv.service | $(INSTALL_STDIN) "$(INSTALLED_BOOT_UNIT)"
 	@$(RELOCATE) $(COMMAND_CRATE)/90-mlx4-cm-pv.rules | $(INSTALL_STDIN) "$(INSTALLED_RULE)"
 	@[ -e "$(INSTALLED_SETTINGS)" ] || install -Dm 644 $(SETTINGS) "$(INSTALLED_SETTINGS)"
 
-# What DKMS builds from.
+# What DKMS builds from. Only Debian and its kin run the hooks.
 install-source:
 	@install -d "$(DESTDIR)/usr/src/mlx4_cm_pv-$(VERSION)"
 	cp -r --parents -t "$(DESTDIR)/usr/src/mlx4_cm_pv-$(VERSION)" $(DKMS_FILES)
+	@[ ! -e /etc/debian_version ] || for hook in $(INSTALLED_HOOKS); do \
+		install -vD scripts/packaging/kernel-hook "$$hook" || exit; \
+	done
 
 uninstall: ## Unload the module, and remove what 'make install' installed
 	@[ -n "$(DESTDIR)" ] || [ ! -x "$(INSTALLED_COMMAND)" ] || "$(INSTALLED_COMMAND)" unload
 	@[ -n "$(DESTDIR)" ] || [ ! -d /run/systemd/system ] || [ ! -e "$(INSTALLED_UNITS).timer" ] || \
-		systemctl stop mlx4-cm-pv-metrics.timer
+		systemctl stop mlx4-cm-pv-metrics.timer mlx4-cm-pv-metrics.service
+	@[ -n "$(DESTDIR)" ] || sh debian/mlx4-cm-pv.prerm remove
 	@set -e; for module in "$(DESTDIR)"/lib/modules/*/updates/mlx4_cm_pv.ko; do \
 		[ -e "$$module" ] || continue; \
 		rm -v "$$module"; \
@@ -96,6 +108,8 @@ uninstall: ## Unload the module, and remove what 'make install' installed
 	@! cmp -s $(SETTINGS) "$(INSTALLED_SETTINGS)" || rm -v "$(INSTALLED_SETTINGS)"
 	@rm -fv "$(INSTALLED_RULE)" "$(INSTALLED_UNITS)".service "$(INSTALLED_UNITS)".timer \
 		"$(DESTDIR)/etc/systemd/system/timers.target.wants/mlx4-cm-pv-metrics.timer"
+	@rm -fv $(INSTALLED_HOOKS) "$(INSTALLED_BOOT_UNIT)" \
+		"$(DESTDIR)/etc/systemd/system/multi-user.target.wants/mlx4-cm-pv.service"
 	@rm -rf "$(INSTALLED_MONITORING)"
 	@for page in Documentation/*.rst Documentation/*.svg Documentation/ABI/testing/*; do rm -f "$(DESTDIR)$(DOCDIR)/$${page#*/}"; done
 	@for directory in ABI/testing ABI ""; do rmdir "$(DESTDIR)$(DOCDIR)/$$directory" 2>/dev/null || true; done

@@ -10,7 +10,20 @@
 . tools/rigs/softroce.sh
 
 remove_packages() {
+	local metrics=/var/lib/prometheus/node-exporter/mlx4_cm_pv.prom
+	systemctl start mlx4-cm-pv-metrics.service
+	test -s "$metrics"
 	dpkg --purge mlx4-cm-pv-dkms mlx4-cm-pv
+	test ! -e "$metrics"
+}
+
+# The packages' host was booted by systemd. This then leaves it as if it had not been.
+it_came_up_served() {
+	expect_eq "the first process" "$(</proc/1/comm)" systemd
+	expect_eq "the state and min_hold when libvirtd started" "$(xargs </run/what-guests-find)" 'attached 77'
+	systemctl is-active mlx4-cm-pv.service
+	mlx4-cm-pv unload
+	rmmod mlx4_cm_standin
 }
 
 remove_clone() {
@@ -74,11 +87,16 @@ serve_a_connection() {
 }
 
 [[ ${1:-} =~ ^(packages|clone)$ ]] || fail "give 'packages' or 'clone'"
+if [ "$1" = packages ]; then
+	ktap_set_plan 2
+	check it_came_up_served it_came_up_served
+else
+	ktap_set_plan 1
+fi
 softroce up --flat || exit
 cd / || exit
 # From here on, neither the checkout nor the cache can be seen.
 mount -t tmpfs none /project && mount -t tmpfs none /cache || exit
-ktap_set_plan 1
 check "$1" serve_a_connection "$1"
 umount /project /cache
 softroce down

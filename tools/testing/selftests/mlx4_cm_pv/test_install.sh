@@ -67,8 +67,13 @@ expect_no_module() {
 	expect_eq "the installed module" "$(find "$root/usr/lib/modules" -name 'mlx4_cm_pv.*')" ""
 }
 
-run_kernel_hook() {
-	native /etc/kernel/header_postinst.d/dkms "$release"
+# As apt does when a kernel's headers or its image are installed. Only the hooks of DKMS
+# and of this project run, since another would make an initramfs.
+run_kernel_hooks() {
+	# shellcheck disable=SC2016
+	native sh -ec 'for hooks in header_postinst.d postinst.d; do
+		run-parts --exit-on-error --regex "^(dkms|mlx4-cm-pv)$" --arg "$0" /etc/kernel/$hooks
+	done' "$release"
 }
 
 # With all of Debian's modules, each depmod would take minutes in the guest.
@@ -89,7 +94,40 @@ boot() {
 	# shellcheck disable=SC2016
 	unshare --mount sh -ec 'mount --bind "$1" /cache/sysroot
 		mount --bind "$1/boot/vmlinuz-$2" "/cache/linux-$KERNEL/vmlinuz"; shift 2; exec "$@"' - \
-		"$root" "$release" scripts/vm --name "install-$1-$KERNEL" --timeout 1200 "$here/installed_host.sh" "$1"
+		"$root" "$release" scripts/vm --name "install-$1-$KERNEL" --timeout 1200 "${@:2}" \
+		"$here/installed_host.sh" "$1"
+}
+
+# add_unit NAME: a service from standard input, which runs once at each boot.
+add_unit() {
+	{ cat && printf '%s\n' Type=oneshot '[Install]' WantedBy=multi-user.target; } >"$root/etc/systemd/system/$1.service"
+	native systemctl enable "$1.service"
+}
+
+# A stand-in is the host's card, and libvirtd only notes what its guests would find.
+boot_with_systemd() {
+	sed -i 's/^#min_hold = .*/min_hold = 77/' "$root/etc/mlx4-cm-pv.toml"
+	native systemctl enable mlx4-cm-pv.service
+	cp "build/$KERNEL/mlx4_cm_standin.ko" build/cargo/release/standin "$root/srv/"
+	add_unit card <<-'END'
+		[Unit]
+		Before=mlx4-cm-pv.service
+		[Service]
+		ExecStart=sh -ec 'modprobe mlx4_ib; insmod /srv/mlx4_cm_standin.ko; /srv/standin create 0'
+	END
+	add_unit libvirtd <<-'END'
+		[Service]
+		ExecStart=cat /sys/class/infiniband/mlx4_0/cm_pv/state /sys/module/mlx4_cm_pv/parameters/min_hold
+		StandardOutput=file:/run/what-guests-find
+	END
+	add_unit job <<-'END'
+		[Unit]
+		After=libvirtd.service
+		[Service]
+		PassEnvironment=job
+		ExecStart=/project/scripts/guest/init
+	END
+	boot packages --append 'first_process=/lib/systemd/systemd systemd.getty_auto=no systemd.default_timeout_start_sec=900'
 }
 
 the_packages_follow_policy() {
@@ -114,6 +152,7 @@ one_install_builds_the_module() {
 	native modinfo -k "$release" -F signer mlx4_cm_pv
 	expect_output "DKMS module signing key"
 	test ! -L "$root/etc/systemd/system/timers.target.wants/mlx4-cm-pv-metrics.timer"
+	test ! -L "$root/etc/systemd/system/multi-user.target.wants/mlx4-cm-pv.service"
 	native systemctl enable mlx4-cm-pv-metrics.timer
 
 	read -r start end < <(awk '/ (configure|status installed) mlx4-cm-pv-dkms:/ { printf "%sT%s ", $1, $2 }
@@ -122,39 +161,54 @@ one_install_builds_the_module() {
 	prune_modules
 }
 
+# The module that is there must go too, since it was built for another kernel of that name.
 an_unfit_kernel_is_skipped() {
-	native dkms remove "mlx4_cm_pv/$version" -k "$release"
-	native dkms add "mlx4_cm_pv/$version"
-	sed -i '/^CONFIG_LIVEPATCH=/d' "$root/usr/src/linux-headers-$release"/{.config,include/config/auto.conf}
-	run_kernel_hook
-	expect_eq "the lines that name the cause" "$(grep -c CONFIG_LIVEPATCH "$scratch/output")" 1
-	expect_output "was skipped for module(s) mlx4_cm_pv"
+	sed -i '/^CONFIG_KPROBES=/d' "$root/usr/src/linux-headers-$release"/{.config,include/config/auto.conf}
+	run_kernel_hooks
+	expect_output "(CONFIG_KPROBES)"
+	expect_output "C code will serve"
+	expect_eq "the errors" "$(grep -i error "$scratch/output" || true)" ''
+	expect_no_module
+	native dpkg-reconfigure mlx4-cm-pv-dkms
 	expect_no_module
 }
 
 a_failed_build_is_skipped() {
-	native dkms remove "mlx4_cm_pv/$version" -k "$release"
-	native dkms add "mlx4_cm_pv/$version"
 	# shellcheck disable=SC2016
 	echo '$(error broken on purpose)' >>"$root/usr/src/mlx4_cm_pv-$version/Kbuild"
-	run_kernel_hook
-	expect_output "was skipped for module(s) mlx4_cm_pv"
+	native dpkg-reconfigure mlx4-cm-pv-dkms
+	run_kernel_hooks
+	expect_output "C code will serve"
 	grep -q "broken on purpose" "$root/var/lib/dkms/mlx4_cm_pv/$version/build/make.log"
 	expect_no_module
 }
 
+a_replaced_kernel_gets_a_new_module() {
+	local driver id=0123456789abcdef0123456789abcdef01234567
+	run_kernel_hooks
+	expect_eq "the builds for a kernel that is the same" "$(grep -c 'Building module' "$scratch/output" || true)" 0
+
+	# The note is three words of header, its owner's name, and the id.
+	driver=$(find "$root/usr/lib/modules/$release" -name mlx4_ib.ko)
+	busybox xxd -r -p <<<"040000001400000003000000474e5500$id" >"$scratch/note"
+	objcopy --update-section .note.gnu.build-id="$scratch/note" "$driver"
+	run_kernel_hooks
+	native modinfo -k "$release" -F mlx4_ib_build_id mlx4_cm_pv
+	expect_output "$id"
+}
+
 the_last_release_is_upgraded() {
 	native apt-get purge -y mlx4-cm-pv-dkms mlx4-cm-pv
-	cp build/release/build/*_0.1.0_*.deb "$root/srv/"
-	apt_install /srv/mlx4-cm-pv_0.1.0_amd64.deb /srv/mlx4-cm-pv-dkms_0.1.0_all.deb
-	mkdir -p "$root/var/cache/mlx4_cm_pv/$release/kdir"
+	mkdir "$root/srv/last"
+	cp build/release/build/*.deb "$root/srv/last/"
+	native sh -c 'apt-get install -y --no-install-recommends /srv/last/*.deb'
 
 	apt_install "${debs[@]}"
 	expect_module
 	native dkms status
 	expect_eq "DKMS's status" "$(<"$scratch/output")" "mlx4_cm_pv/$version, $release, x86_64: installed"
 	expect_eq "what the last release left" \
-		"$(find "$root"/{usr/src,var/cache} -maxdepth 1 -name 'mlx4*' -printf '%f')" "mlx4_cm_pv-$version"
+		"$(find "$root/usr/src" -maxdepth 1 -name 'mlx4*' -printf '%f')" "mlx4_cm_pv-$version"
 }
 
 clone() {
@@ -166,7 +220,7 @@ clone() {
 dkms_builds_a_clone_for_a_new_kernel() {
 	clone
 	native dkms add /root/clone
-	run_kernel_hook
+	run_kernel_hooks
 	expect_module
 }
 
@@ -189,7 +243,7 @@ destdir_is_honoured() {
 		test ! -e "$root/$file"
 	done
 	expect_eq "the files that run /usr/local's command" \
-		"$(grep -rlE '="?/usr/local/bin/mlx4-cm-pv ' "$root$stage" | wc -l)" 2
+		"$(grep -rlE '="?/usr/local/bin/mlx4-cm-pv ' "$root$stage" | wc -l)" 3
 	native make -C /root/clone uninstall DESTDIR="$stage"
 	expect_eq "what uninstall left" "$(find "$root$stage" ! -type d)" ""
 }
@@ -210,8 +264,8 @@ install_and_boot_the_clone() {
 
 # on_a_copy CASE: runs it on an overlay of the host in 'installed'.
 on_a_copy() {
-	overlay "$1" "$installed"
-	check "$1" "$1"
+	overlay "$1-$KERNEL" "$installed"
+	check "$1 on $KERNEL" "$1"
 }
 
 clean_up() {
@@ -223,17 +277,20 @@ clean_up 2>/dev/null
 trap clean_up EXIT
 mkdir -p "$scratch"
 ktap_print_header
-ktap_set_plan 13
+ktap_set_plan 16
 check the_packages_follow_policy the_packages_follow_policy
 
 new_host 6.1
 check debian_12_builds_the_module one_install_builds_the_module
-check debian_12_serves_a_connection boot packages
+check debian_12_comes_up_served boot_with_systemd
+installed=$root
+on_a_copy an_unfit_kernel_is_skipped
+on_a_copy a_failed_build_is_skipped
+on_a_copy a_replaced_kernel_gets_a_new_module
 
 new_host 6.12
 check debian_13_builds_the_module one_install_builds_the_module
-check debian_13_serves_a_connection boot packages
-
+check debian_13_comes_up_served boot_with_systemd
 installed=$root
 on_a_copy an_unfit_kernel_is_skipped
 on_a_copy a_failed_build_is_skipped
