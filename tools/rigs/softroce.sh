@@ -112,7 +112,7 @@ softroce_preload() {
 	# Every client would load each of the other providers.
 	mount -t tmpfs providers /etc/libibverbs.d && echo driver rxe >/etc/libibverbs.d/rxe.driver &&
 		mkdir -p "$SOFTROCE/bin" &&
-		cp /project/build/cargo/release/{softroce-switch,standin} "$SOFTROCE/bin" && hash -r
+		cp "$(type -P softroce-switch)" "$(type -P standin)" "$SOFTROCE/bin" && hash -r
 }
 
 softroce_plug() {

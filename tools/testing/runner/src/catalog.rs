@@ -8,6 +8,7 @@ use anyhow::{bail, ensure, Context, Result};
 
 pub const DIRECTORY: &str = "tools/testing/selftests/mlx4_cm_pv";
 pub const SUITES: [&str; 3] = ["test", "long", "debug"];
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Debug, PartialEq)]
 pub struct Test {
@@ -22,7 +23,7 @@ pub struct Test {
 }
 
 impl Test {
-    fn parse(file: &str, text: &str, default_timeout: Duration) -> Result<Self> {
+    fn parse(file: &str, text: &str) -> Result<Self> {
         let field = |key: &str| -> Option<Vec<String>> {
             text.lines()
                 .map_while(|line| line.strip_prefix('#'))
@@ -50,7 +51,7 @@ impl Test {
         }
         let timeout = match field("timeout:") {
             Some(words) => seconds(&words.join(" "))?,
-            None => default_timeout,
+            None => DEFAULT_TIMEOUT,
         };
         Ok(Self {
             file: file.into(),
@@ -84,22 +85,17 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 pub fn discover() -> Result<Vec<Test>> {
-    let settings = fs::read_to_string(format!("{DIRECTORY}/settings"))
-        .with_context(|| format!("cannot read {DIRECTORY}/settings; run this from the top"))?;
-    let timeout = settings
-        .lines()
-        .find_map(|line| line.strip_prefix("timeout="));
-    let timeout = seconds(timeout.context("settings has no timeout")?)?;
-
     let mut tests = Vec::new();
-    for entry in fs::read_dir(DIRECTORY)? {
+    let entries = fs::read_dir(DIRECTORY)
+        .with_context(|| format!("cannot read {DIRECTORY}; run this from the top"))?;
+    for entry in entries {
         let entry = entry?;
         let file = entry.file_name().to_string_lossy().into_owned();
         if file.starts_with("test_") && file.ends_with(".sh") {
             let mode = entry.metadata()?.permissions().mode();
             ensure!(mode & 0o100 != 0, "{file} is not executable");
             let text = fs::read_to_string(entry.path())?;
-            tests.push(Test::parse(&file, &text, timeout).context(file)?);
+            tests.push(Test::parse(&file, &text).context(file)?);
         }
     }
     tests.sort_by(|a, b| a.file.cmp(&b.file));
@@ -111,7 +107,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Test> {
-        Test::parse("test_x.sh", text, Duration::from_secs(600))
+        Test::parse("test_x.sh", text)
     }
 
     #[test]

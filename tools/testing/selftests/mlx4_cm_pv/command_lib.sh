@@ -2,12 +2,12 @@
 # shellcheck shell=bash
 # traffic.sh, and running the static mlx4-cm-pv on the module.
 
-top=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../../../..")
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "${BASH_SOURCE[0]}")/traffic.sh"
 
 # The static build, in place of the one on PATH.
-cp "$top/build/command/mlx4-cm-pv" "$MODULES/mlx4_cm_pv.ko" "$STAGE/"
+require_files build/command/mlx4-cm-pv
+cp "$TOP/build/command/mlx4-cm-pv" "$MODULES/mlx4_cm_pv.ko" "$STAGE/"
 
 # says STATUS ARGUMENT...: runs the command, and keeps what it printed.
 says() {

@@ -6,6 +6,9 @@
 # marks this kernel as one that may be tested: without it, nothing here touches
 # the kernel. Documentation/testing.rst shows how to write a test.
 
+# shellcheck source=tools/testing/selftests/mlx4_cm_pv/requirements.sh
+. "${BASH_SOURCE[0]%/*}/requirements.sh"
+
 PATCH=/sys/kernel/livepatch/mlx4_cm_pv
 KMEMLEAK=/sys/kernel/debug/kmemleak
 STAGE=/tmp/mlx4_cm_pv-selftests
@@ -191,6 +194,7 @@ expect_log() {
 # clock would leap each time that one was read from the host.
 stage() {
 	local program
+	require_programs "$@"
 	mkdir -p "$STAGE"
 	for program; do
 		[ -e "$STAGE/$program" ] || cp "$(command -v "$program")" "$STAGE/"

@@ -2,7 +2,8 @@
 # shellcheck shell=bash disable=SC2034
 # What the scenario tests share, and what they expect of each kernel's C code.
 
-SCENARIOS=$(realpath --relative-base=. "$(dirname "$0")/../../scenarios")
+require_files tools/testing/scenarios
+SCENARIOS=$(realpath --relative-base=. "$TOP/tools/testing/scenarios")
 
 # Each row of these tables is a scenario that must fail, the start of the line
 # on which it must, and the start of the cause. A failure elsewhere would show

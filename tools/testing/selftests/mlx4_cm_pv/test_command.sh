@@ -187,7 +187,7 @@ others_may_only_watch() {
 # documented FILE WORD...: each word ends a What line there, or begins a table's row.
 documented() {
 	local text word
-	text=$(<"$top/Documentation/ABI/testing/$1")
+	text=$(<"$TOP/Documentation/ABI/testing/$1")
 	for word in "${@:2}"; do
 		[[ $text =~ (/|$'\t')${word##*/}($'\n'|'  ') ]] || fail "$1 does not describe $word"
 	done

@@ -8,6 +8,8 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
+require_programs busybox xz
+
 VF_LINE="this is a virtual function; load the module on the physical function's host"
 WRONG_BUILD_LINE="mlx4_ib is not the build that this module was made for, the C code keeps serving"
 

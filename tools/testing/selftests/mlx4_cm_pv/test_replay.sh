@@ -9,6 +9,8 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+require_programs busybox gzip
+
 CAPTURE=/tmp/redirected.pcap.gz
 
 # frame SECONDS FROM TO ATTRIBUTE LOCAL REMOTE: in hexadecimal, a record of a

@@ -7,8 +7,10 @@
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/lib.sh
 . "$(dirname "$0")/lib.sh"
+require_files tools/rigs/softroce.sh
+require_programs softroce-switch rping ucmatose udaddy rdma
 # shellcheck source=tools/rigs/softroce.sh
-. /project/tools/rigs/softroce.sh
+. "$TOP/tools/rigs/softroce.sh"
 
 # pair SERVER_HOST SERVER_COMMAND CLIENT_HOST CLIENT_COMMAND
 # shellcheck disable=SC2086
