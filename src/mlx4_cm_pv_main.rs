@@ -2,43 +2,41 @@
 
 //! Connection Manager paravirtualisation for the ConnectX-3, in place of `mlx4_ib`'s `cm.c`.
 //!
-//! [`protocol`] decides, [`glue`] talks to C, and the modules between hold the locks, the clock
-//! and the cleanup. A MAD enters at [`handlers`]. `Documentation/design.rst` has the whole picture.
+//! The modules below are layers, and each uses only those that are listed before it. A MAD enters
+//! at [`entry`], and goes by way of [`card`] to [`protocol`], which decides what becomes of it.
+//! `Documentation/design.rst` has the whole picture.
 //!
-//! Locks are taken in this order:
+//! There are three locks, which are taken in this order:
 //!
-//! 1. The list of devices in [`glue`], which is held for all of [`lifecycle`].
-//! 2. The gate, [`glue::ClosedGate`], which is held for every call of the C code's handlers.
-//! 3. The lock of one [`slot::Slot`], or the history of one [`device::Device`].
+//! 1. The one around [`lifecycle::Lifecycle`], which is held for a whole hand-over.
+//! 2. The one of a [`card::Card`], which is held for each MAD, whoever serves the card.
+//! 3. The one around a device's [`files::Status`].
 //!
-//! Work items and the files' readers take only the third, and are waited for without it.
+//! MADs, work items and the files of a device never take the first, so its holder can wait for
+//! them. It must not hold the second meanwhile.
 
 use kernel::prelude::*;
 
-mod budget;
-mod delivery;
-mod device;
-mod errno;
-mod files;
-mod glue;
-mod handlers;
-mod handover;
-mod host;
-mod lifecycle;
-mod listing;
 pub mod protocol;
-mod registry;
-mod report;
-mod saved;
-mod served;
-mod settings;
-mod slot;
-mod text;
 
-use glue::Hooks;
+mod bindings;
+
+mod settings;
+
+mod report;
+
+mod card;
+
+mod files;
+
+mod lifecycle;
+
+mod entry;
+
+use entry::CmPv;
 
 module! {
-    type: Hooks,
+    type: CmPv,
     name: "mlx4_cm_pv",
     authors: ["The mlx4_cm_pv developers"],
     description: "Connection Manager paravirtualisation for mlx4_ib",

@@ -1,44 +1,45 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's parameters, and whether anyone is watching.
+//! The module's parameters.
 
-use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+};
 
-use kernel::prelude::*;
+use crate::protocol::{self, Span, LONGEST_HOLD_SECS, MOST_QUOTA};
 
-use crate::protocol::{Span, LONGEST_HOLD_SECS, MOST_QUOTA};
+/// The operator's quota, or 0 while each card has its default.
+static QUOTA: Atomic<u32> = Atomic::new(0);
+/// The most QPs that a function may have on any card so far.
+static MAX_QPS: Atomic<u32> = Atomic::new(0);
+static MIN_HOLD_SECS: Atomic<u32> = Atomic::new(30);
+static DEBUG: Atomic<u32> = Atomic::new(0);
 
-/// The bits of [`WATCHERS`]: the `debug` parameter, and above it a count of enabled tracepoints.
-const DEBUG: u32 = 1;
-const ONE_TRACEPOINT: u32 = 2;
+pub(crate) fn quota_override() -> Option<u32> {
+    Some(QUOTA.load(Relaxed)).filter(|&quota| quota != 0)
+}
 
-static QUOTA: AtomicU32 = AtomicU32::new(65_536);
-static MIN_HOLD: AtomicU32 = AtomicU32::new(Span::from_secs(30).0);
-static WATCHERS: AtomicU32 = AtomicU32::new(0);
+pub(crate) fn clear_quota_override() {
+    QUOTA.store(0, Relaxed);
+}
 
-pub(crate) fn quota() -> u32 {
-    QUOTA.load(Relaxed)
+/// The quota in force on a card that lets a function have `max_qps`.
+pub(crate) fn quota(max_qps: u32) -> u32 {
+    quota_override().unwrap_or_else(|| protocol::default_quota(max_qps))
+}
+
+/// Lets the parameter show the default of the largest card. Cards are noted one at a time.
+pub(crate) fn note_card(max_qps: u32) {
+    MAX_QPS.store(max_qps.max(MAX_QPS.load(Relaxed)), Relaxed);
 }
 
 pub(crate) fn min_hold() -> Span {
-    Span(MIN_HOLD.load(Relaxed))
-}
-
-/// Whether `debug` or any tracepoint is on.
-pub(crate) fn is_watched() -> bool {
-    WATCHERS.load(Relaxed) != 0
+    Span::from_secs(MIN_HOLD_SECS.load(Relaxed))
 }
 
 pub(crate) fn debug() -> bool {
-    WATCHERS.load(Relaxed) & DEBUG != 0
-}
-
-pub(crate) fn count_tracepoint(enabled: bool) {
-    if enabled {
-        WATCHERS.fetch_add(ONE_TRACEPOINT, Relaxed);
-    } else {
-        WATCHERS.fetch_sub(ONE_TRACEPOINT, Relaxed);
-    }
+    DEBUG.load(Relaxed) != 0
 }
 
 fn at_most(limit: u32, value: u32) -> Result<u32> {
@@ -60,21 +61,17 @@ impl Parameter {
     pub(crate) fn set(self, value: u32) -> Result {
         match self {
             Self::Quota => QUOTA.store(valid_quota(value)?, Relaxed),
-            Self::MinHold => {
-                let hold = Span::from_secs(at_most(LONGEST_HOLD_SECS, value)?);
-                MIN_HOLD.store(hold.0, Relaxed);
-            }
-            Self::Debug if value != 0 => _ = WATCHERS.fetch_or(DEBUG, Relaxed),
-            Self::Debug => _ = WATCHERS.fetch_and(!DEBUG, Relaxed),
+            Self::MinHold => MIN_HOLD_SECS.store(at_most(LONGEST_HOLD_SECS, value)?, Relaxed),
+            Self::Debug => DEBUG.store(value, Relaxed),
         }
         Ok(())
     }
 
     pub(crate) fn get(self) -> u32 {
         match self {
-            Self::Quota => quota(),
-            Self::MinHold => min_hold().secs(),
-            Self::Debug => debug().into(),
+            Self::Quota => quota(MAX_QPS.load(Relaxed)),
+            Self::MinHold => MIN_HOLD_SECS.load(Relaxed),
+            Self::Debug => DEBUG.load(Relaxed),
         }
     }
 }

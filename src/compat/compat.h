@@ -3,6 +3,7 @@
 #ifndef MLX4_CM_PV_COMPAT_H
 #define MLX4_CM_PV_COMPAT_H
 
+#include <linux/ftrace.h>
 #include <linux/kobject.h>
 #include <linux/log2.h>
 #include <linux/module.h>
@@ -38,6 +39,24 @@
 	.write = (void *)(writer),					\
 	.size = length,							\
 }
+#endif
+
+#ifdef HAVE_CONST_MODULE_ATTRIBUTE
+#define const_module_attribute const struct module_attribute
+#else
+#define const_module_attribute struct module_attribute
+#endif
+
+#ifndef ftrace_regs_set_instruction_pointer
+#define ftrace_regs_set_instruction_pointer ftrace_instruction_pointer_set
+#endif
+
+/* Not every kernel exports the real one. An empty filter holds no memory either. */
+#define ftrace_free_filter(ops) ftrace_set_filter(ops, NULL, 0, true)
+
+/* Without it, tunnels.c is left with a race that the driver's own interrupt has too. */
+#ifndef HAVE_CANCEL_WORK
+#define cancel_work(work) ((void)(work))
 #endif
 
 static inline const void *module_rodata(const struct module *mod, size_t *size)

@@ -3,9 +3,9 @@
  * mlx4_core's event notifiers, for a kernel that predates them.
  *
  * There, events go only to a registered mlx4_interface. Registering takes the
- * mutex under which mlx4_ib probes a device, so it cannot be done from the hooks,
- * and it would pin mlx4_core. So this listens at the function that all events
- * pass through, with ftrace, which livepatch needs too.
+ * mutex under which mlx4_ib probes a device, so it cannot be done for a new
+ * device, and it would pin mlx4_core. So this listens with ftrace at the function
+ * that all events pass through.
  */
 #ifndef HAVE_MLX4_EVENT_NOTIFIER
 

@@ -69,7 +69,7 @@ impl<T: ?Sized> Built<T> {
 
 impl<T: ?Sized> Drop for Built<T> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants the value is valid, and has no other owner.
         unsafe { self.0.drop_in_place() }
     }
 }

@@ -37,3 +37,13 @@ ssize_t read(struct file *file, struct kobject *kobj, const struct bin_attribute
 	     char *bytes, loff_t offset, size_t room);
 const struct bin_attribute probe = { .read = read };
 #endif
+
+#ifdef PROBE_CONST_MODULE_ATTRIBUTE
+ssize_t show(const struct module_attribute *attribute, struct module_kobject *module, char *text);
+const struct module_attribute probe = { .show = show };
+#endif
+
+#ifdef PROBE_CANCEL_WORK
+#include <linux/workqueue.h>
+void *probe = cancel_work;
+#endif

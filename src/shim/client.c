@@ -53,11 +53,3 @@ void cm_pv_device_name(struct ib_device *ibdev, char name[CM_PV_DEVICE_NAME_SIZE
 {
 	strscpy(name, ibdev->name, CM_PV_DEVICE_NAME_SIZE);
 }
-
-void cm_pv_announce_attach(struct ib_device *ibdev)
-{
-	char state[] = "CM_PV_STATE=attached";
-	char *environment[2] = { state };
-
-	kobject_uevent_env(&ibdev->dev.kobj, KOBJ_CHANGE, environment);
-}

@@ -88,12 +88,13 @@ static const struct file_operations listing_operations = {
 	.release = seq_release_private,
 };
 
-void cm_pv_debugfs_add(void)
+int cm_pv_debugfs_add(void)
 {
 	operations = kmemdup(&listing_operations, sizeof(listing_operations), GFP_KERNEL);
 	if (!operations)
-		return;
+		return -ENOMEM;
 
+	/* As is usual with debugfs, the module does without a file that cannot be made. */
 	directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
 	for (uintptr_t listing = 0; listing < ARRAY_SIZE(names); listing++) {
 		struct dentry *file = debugfs_create_file(names[listing], 0400, directory,
@@ -101,6 +102,7 @@ void cm_pv_debugfs_add(void)
 
 		files[listing] = IS_ERR(file) ? NULL : dget(file);
 	}
+	return 0;
 }
 
 void cm_pv_debugfs_remove(void)

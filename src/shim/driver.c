@@ -1,26 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * What mlx4_ib's private structures say about a device. Their layout is known
- * for one build of the driver, so nothing here or in tables.c may run on another.
+ * Follows the loading and unloading of mlx4_ib. The shim knows the layout of one
+ * build of it, and must read no private structure of any other.
  */
 
 #include <linux/elf.h>
-#include <linux/mlx4/device.h>
-#include <rdma/ib_mad.h>
+#include <linux/kasan.h>
+#include <linux/kmod.h>
+#include <linux/kprobes.h>
+#include <linux/module.h>
 
 #include "mlx4_ib.h"
 #include "private.h"
 
+#define DRIVER_NAME "mlx4_ib"
 #define NT_GNU_BUILD_ID 3
 
-static_assert(CM_PV_PORTS == MLX4_MAX_PORTS);
-static_assert(sizeof(struct ib_mad) == CM_PV_MAD_SIZE);
-static_assert(CM_PV_FUNCTIONS * sizeof(u64) == sizeof_field(struct mlx4_ib_demux_ctx, guid_cache));
+/*
+ * Gives a function's ftrace site, which is also a place to call it directly. The
+ * kernel exports no other way to look up a name than a kprobe that is never armed.
+ */
+void *cm_pv_find_function(const char *name)
+{
+	struct kprobe probe = { .symbol_name = name, .flags = KPROBE_FLAG_DISABLED };
+	void *address;
 
-static bool build_matches;
+	if (register_kprobe(&probe))
+		return NULL;
+	address = probe.addr;
+	unregister_kprobe(&probe);
+	return address;
+}
 
 /* A loaded module keeps its build id only as an ELF note somewhere in its read-only data. */
-bool cm_pv_check_build(const struct module *driver)
+static bool is_our_build(const struct module *driver)
 {
 	static const struct {
 		struct elf32_note header;
@@ -29,80 +42,88 @@ bool cm_pv_check_build(const struct module *driver)
 	} __packed note = {
 		{ sizeof(note.name), sizeof(note.id), NT_GNU_BUILD_ID }, "GNU", { MLX4_IB_BUILD_ID }
 	};
+	size_t size;
+	const u8 *rodata = module_rodata(driver, &size);
+	bool found = false;
 
-	WRITE_ONCE(build_matches, cm_pv_rodata_contains(driver, &note, sizeof(note)));
-	return build_matches;
+	/* The search stays in the mapping, but crosses the red zones between its variables. */
+	kasan_disable_current();
+	for (size_t at = 0; !found && at + sizeof(note) <= size; at++)
+		found = rodata[at] == sizeof(note.name) && !memcmp(rodata + at, &note, sizeof(note));
+	kasan_enable_current();
+	return found;
 }
 
-bool cm_pv_build_matches(void)
+static enum cm_pv_driver examine(const struct module *driver)
 {
-	return READ_ONCE(build_matches);
+	if (READ_ONCE(driver->state) == MODULE_STATE_GOING)
+		return CM_PV_DRIVER_ABSENT;
+	if (!is_our_build(driver))
+		return CM_PV_DRIVER_WRONG_BUILD;
+
+	cm_pv_find_core_functions();
+	if (!cm_pv_find_hooked_functions() && !cm_pv_find_tunnel_functions())
+		return CM_PV_DRIVER_READY;
+
+	/* A kprobe cannot be set in a module that has begun to leave. */
+	if (READ_ONCE(driver->state) == MODULE_STATE_GOING)
+		return CM_PV_DRIVER_ABSENT;
+	return CM_PV_DRIVER_UNREACHABLE;
 }
 
-struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev)
+/*
+ * Looks for mlx4_ib and for the functions that the module needs. A module's
+ * memory stays for as long as its kobject has a reference.
+ */
+enum cm_pv_driver cm_pv_find_driver(void)
 {
-	return to_mdev(ibdev)->dev;
+	struct kobject *kobj = kset_find_obj(THIS_MODULE->mkobj.kobj.kset, DRIVER_NAME);
+	enum cm_pv_driver found;
+
+	if (!kobj)
+		return CM_PV_DRIVER_ABSENT;
+	found = examine(container_of(kobj, struct module_kobject, kobj)->mod);
+	kobject_put(kobj);
+	return found;
 }
 
-bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role)
+/*
+ * A module that is COMING has no kobject yet. The lookup is made at its first
+ * device instead, or when it is LIVE if it has none.
+ */
+static int notify(struct notifier_block *notifier, unsigned long state, void *data)
 {
-	struct mlx4_ib_sriov *sriov = &to_mdev(ibdev)->sriov;
-	struct mlx4_dev *dev;
+	const struct module *mod = data;
 
-	if (!cm_pv_build_matches())
-		return false;
-
-	dev = cm_pv_core_device(ibdev);
-	for (int port = 0; port < CM_PV_PORTS; port++)
-		role->guid_caches[port] = (__force const u64 *)sriov->demux[port].guid_cache;
-	role->is_master = mlx4_is_master(dev);
-	role->is_slave = mlx4_is_slave(dev);
-	role->is_running = sriov->cm_list.next && !READ_ONCE(sriov->is_going_down);
-	role->num_ports = min(dev->caps.num_ports, CM_PV_PORTS);
-	role->num_vfs = dev->persist->num_vfs;
-	return true;
+	if (strcmp(mod->name, DRIVER_NAME))
+		return NOTIFY_DONE;
+	if (state == MODULE_STATE_LIVE)
+		cm_pv_on_driver_loaded();
+	else if (state == MODULE_STATE_GOING)
+		cm_pv_on_driver_unloaded();
+	return NOTIFY_DONE;
 }
 
-bool cm_pv_is_roce(struct ib_device *ibdev, u32 port)
+static struct notifier_block notifier = { .notifier_call = notify };
+
+int cm_pv_watch_driver(void)
 {
-	return cm_pv_core_device(ibdev)->caps.port_type[port] == MLX4_PORT_TYPE_ETH;
+	return register_module_notifier(&notifier);
 }
 
-/* The driver returns -EAGAIN both when a queue pair is not active and when its ring is full. */
-static enum cm_pv_fate why_again(const struct mlx4_ib_demux_pv_ctx *context)
+void cm_pv_stop_watching_driver(void)
 {
-	bool is_active = context && READ_ONCE(context->state) == DEMUX_PV_STATE_ACTIVE;
-
-	return is_active ? CM_PV_RING_FULL : CM_PV_TUNNEL_DOWN;
+	unregister_module_notifier(&notifier);
 }
 
-/* Interprets what mlx4_ib_send_to_slave() returned. */
-enum cm_pv_fate cm_pv_fate_to_slave(struct ib_device *ibdev, int slave, u32 port,
-				    const struct ib_wc *wc, int err)
+/*
+ * A DREQ for an unknown id that has no GRH goes to the physical function, and
+ * only its ib_cm can answer it. insmod ignores the soft dependency.
+ */
+void cm_pv_load_ib_cm(void)
 {
-	u16 vlan;
-
-	switch (err) {
-	case 0:
-		/* It also returns 0 when it drops a MAD from outside the function's VLAN. */
-		if (cm_pv_is_roce(ibdev, port) &&
-		    cm_pv_default_vlan(cm_pv_core_device(ibdev), port, slave, &vlan) &&
-		    vlan != wc->vlan_id)
-			return CM_PV_WRONG_VLAN;
-		return CM_PV_SENT;
-	case -EAGAIN:
-		return why_again(to_mdev(ibdev)->sriov.demux[port - 1].tun[slave]);
-	case -EINVAL:
-		return CM_PV_WRONG_PKEY;
-	default:
-		return CM_PV_LOST_OTHERWISE;
-	}
+	if (!cm_pv_find_function("ib_send_cm_drep"))
+		request_module("ib_cm");
 }
-
-/* Interprets what mlx4_ib_send_to_wire() returned. */
-enum cm_pv_fate cm_pv_fate_to_wire(struct ib_device *ibdev, u32 port, int err)
-{
-	if (err == -EAGAIN)
-		return why_again(to_mdev(ibdev)->sriov.sqps[port - 1]);
-	return err ? CM_PV_LOST_OTHERWISE : CM_PV_SENT;
-}
+MODULE_SOFTDEP("pre: ib_cm");
+MODULE_VERSION(CM_PV_VERSION);

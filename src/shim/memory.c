@@ -1,12 +1,53 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a hand-over needs from the page allocator and the scheduler; see budget.rs. */
+/* What a map and a hand-over need from the page allocator and the scheduler. */
 
 #include <linux/gfp.h>
 #include <linux/list.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
+#include <linux/slab.h>
 
 #include "shim.h"
+
+/*
+ * The flags for a map's memory. A failure is counted and logged under a rate
+ * limit, so the allocator need not warn too. After cm_pv_forbid_io() it must
+ * fail rather than loop.
+ */
+static gfp_t map_flags(void)
+{
+	return GFP_KERNEL | __GFP_NOWARN | (current->flags & PF_MEMALLOC_NOIO ? __GFP_NORETRY : 0);
+}
+
+void *cm_pv_alloc_page(void)
+{
+	return (void *)__get_free_page(map_flags());
+}
+
+void cm_pv_free_page(void *page)
+{
+	free_page((unsigned long)page);
+}
+
+void *cm_pv_alloc_block(size_t size)
+{
+	return kvmalloc(size, map_flags());
+}
+
+void cm_pv_free_block(void *block)
+{
+	kvfree(block);
+}
+
+unsigned int cm_pv_forbid_io(void)
+{
+	return memalloc_noio_save();
+}
+
+void cm_pv_allow_io(unsigned int former)
+{
+	memalloc_noio_restore(former);
+}
 
 u64 cm_pv_available_memory(void)
 {
@@ -68,4 +109,10 @@ void cm_pv_allow_reclaim(unsigned int former)
 void cm_pv_yield(void)
 {
 	cond_resched();
+}
+
+/* An idle sleep neither adds to the load nor counts as a hung task. */
+void cm_pv_sleep(u32 milliseconds)
+{
+	schedule_timeout_idle(msecs_to_jiffies(milliseconds));
 }

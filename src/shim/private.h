@@ -3,7 +3,7 @@
 #ifndef MLX4_CM_PV_PRIVATE_H
 #define MLX4_CM_PV_PRIVATE_H
 
-#include <linux/livepatch.h>
+#include <linux/atomic.h>
 #include <linux/printk.h>
 
 #include "shim.h"
@@ -12,35 +12,50 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 struct ib_wc;
-struct mlx4_dev;
-struct module;
 struct notifier_block;
 
-/* driver.c */
-bool cm_pv_check_build(const struct module *driver);
-bool cm_pv_build_matches(void);
-struct mlx4_dev *cm_pv_core_device(struct ib_device *ibdev);
+/* core.c */
+void cm_pv_find_core_functions(void);
+int cm_pv_register_notifier(struct ib_device *ibdev, struct notifier_block *notifier);
+void cm_pv_unregister_notifier(struct ib_device *ibdev, struct notifier_block *notifier);
+
+/* device.c */
 bool cm_pv_is_roce(struct ib_device *ibdev, u32 port);
 enum cm_pv_fate cm_pv_fate_to_slave(struct ib_device *ibdev, int slave, u32 port,
 				    const struct ib_wc *wc, int err);
 enum cm_pv_fate cm_pv_fate_to_wire(struct ib_device *ibdev, u32 port, int err);
 
-/* modules.c */
-bool cm_pv_rodata_contains(const struct module *mod, const void *bytes, size_t len);
+/* driver.c */
+void *cm_pv_find_function(const char *name);
 void cm_pv_load_ib_cm(void);
-void cm_pv_find_core_functions(void);
-int cm_pv_register_notifier(struct mlx4_dev *dev, struct notifier_block *notifier);
-void cm_pv_unregister_notifier(struct mlx4_dev *dev, struct notifier_block *notifier);
-bool cm_pv_default_vlan(struct mlx4_dev *dev, int port, int slave, u16 *vlan);
 
-/* livepatch.c: the first CM_PV_CM_FUNCS of its functions are cm.c's entry points. */
-#define CM_PV_CM_FUNCS 4
-extern struct klp_func cm_pv_funcs[];
-extern struct klp_patch cm_pv_patch;
+/* ftrace.c; the driver's calls into the module count themselves in, and off as their last step. */
+extern atomic_t cm_pv_calls_inside;
 
-/* rivals.c */
-int cm_pv_refuse_earlier_rivals(void);
-int cm_pv_watch_for_rivals(void);
-void cm_pv_stop_watching_for_rivals(void);
+static __always_inline void cm_pv_enter(void)
+{
+	atomic_inc(&cm_pv_calls_inside);
+}
+
+static __always_inline int cm_pv_leave(int result)
+{
+	/* Whoever sees the count fall may free what the call has used. */
+	smp_mb__before_atomic();
+	atomic_dec(&cm_pv_calls_inside);
+	return result;
+}
+
+/* hooks.c; the list ends with an empty name. */
+struct cm_pv_hook {
+	const char *name;
+	void *replacement;
+	unsigned long site;
+};
+
+extern struct cm_pv_hook cm_pv_hooks[];
+int cm_pv_find_hooked_functions(void);
+
+/* tunnels.c */
+int cm_pv_find_tunnel_functions(void);
 
 #endif

@@ -2,9 +2,9 @@
 /*
  * All that the C shim and the Rust code know of each other: first the types,
  * then the functions that C defines, by file, and last those that Rust defines
- * in glue/exports.rs.
+ * in entry/.
  *
- * glue/bindings.rs is generated from this file. After a change here, run
+ * bindings/raw.rs is generated from this file. After a change here, run
  * scripts/shim-bindings, which reads it without the kernel's headers.
  */
 #ifndef MLX4_CM_PV_SHIM_H
@@ -41,6 +41,34 @@ enum cm_pv_listing {
 	CM_PV_FAILURES,
 };
 
+/* What the module can do with the mlx4_ib that is loaded. */
+enum cm_pv_driver {
+	CM_PV_DRIVER_ABSENT,
+	/* It is not the build whose layout the shim was compiled with. */
+	CM_PV_DRIVER_WRONG_BUILD,
+	/* It is, but kprobes would not give the addresses of its functions. */
+	CM_PV_DRIVER_UNREACHABLE,
+	CM_PV_DRIVER_READY,
+};
+
+/* How far the driver has come with a physical function. */
+enum cm_pv_stage {
+	/* cm.c's tables are not set up yet, so it has seen no MAD. */
+	CM_PV_STAGE_NEW,
+	CM_PV_STAGE_STARTED,
+	/* It is being removed, or the card has had a fatal error. */
+	CM_PV_STAGE_ENDED,
+};
+
+/* What a tunnel does in place of its next poll. */
+enum cm_pv_turn {
+	CM_PV_TURN_GOES_ON,
+	/* It goes to the back of its port's queue. */
+	CM_PV_TURN_ENDS,
+	/* It does so after a pause, in which the wire's send ring can drain. */
+	CM_PV_TURN_WAITS,
+};
+
 /* What became of a MAD that the driver was asked to send. */
 enum cm_pv_fate {
 	CM_PV_SENT,
@@ -68,15 +96,15 @@ struct cm_pv_legacy_traits {
 	bool times_handshakes;
 };
 
-struct cm_pv_role {
+struct cm_pv_description {
 	/* For each port, the big-endian GUIDs of CM_PV_FUNCTIONS functions. */
-	const u64 *guid_caches[CM_PV_PORTS];
+	const u64 *guids[CM_PV_PORTS];
 	u32 num_vfs;
+	/* The most QPs that one function may have. */
+	u32 max_qps;
 	u8 num_ports;
 	bool is_master;
 	bool is_slave;
-	/* cm.c's tables are set up, and the device is not going down. */
-	bool is_running;
 };
 
 /* A text file in sysfs. Its folder is empty if it is at the top of its directory. */
@@ -126,43 +154,58 @@ void cm_pv_client_unregister(void);
 void cm_pv_device_get(struct ib_device *ibdev);
 void cm_pv_device_put(struct ib_device *ibdev);
 void cm_pv_device_name(struct ib_device *ibdev, char name[CM_PV_DEVICE_NAME_SIZE]);
-void cm_pv_announce_attach(struct ib_device *ibdev);
+
+/* core.c; each device must be a master. */
+bool cm_pv_default_vlan(struct ib_device *ibdev, int port, int slave, u16 *vlan);
+bool cm_pv_has_qp_lookup(void);
+int cm_pv_qp_owner(struct ib_device *ibdev, u32 qpn);
 
 /* debugfs.c */
-void cm_pv_debugfs_add(void);
+int cm_pv_debugfs_add(void);
 void cm_pv_debugfs_remove(void);
 void cm_pv_listing_write(struct seq_file *file, struct cm_pv_str text);
 
-/* driver.c; cm_pv_role() fails if mlx4_ib is not the build that the shim was compiled for. */
-bool cm_pv_role(struct ib_device *ibdev, struct cm_pv_role *role);
+/* device.c; the driver must be ready. */
+struct cm_pv_description cm_pv_describe(struct ib_device *ibdev);
+enum cm_pv_stage cm_pv_stage(struct ib_device *ibdev);
 
-/* events.c; cm_pv_resets_start() returns 0 or an errno. */
-struct cm_pv_cleanup *cm_pv_cleanup_create(struct ib_device *ibdev);
-void cm_pv_cleanup_in(struct cm_pv_cleanup *cleanup, u64 jiffies_from_now);
-void cm_pv_cleanup_destroy(struct cm_pv_cleanup *cleanup);
-int cm_pv_resets_start(struct ib_device *ibdev, struct cm_pv_resets **started);
-void cm_pv_resets_stop(struct cm_pv_resets *resets);
+/* driver.c */
+enum cm_pv_driver cm_pv_find_driver(void);
+int cm_pv_watch_driver(void);
+void cm_pv_stop_watching_driver(void);
 
-/* livepatch.c */
-int cm_pv_patch_enable(void);
-void cm_pv_patch_forget(void);
-bool cm_pv_is_displaced(void);
+/* ftrace.c */
+int cm_pv_hook(void);
+int cm_pv_unhook(void);
+
+/* hooks.c */
 int cm_pv_original_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
 int cm_pv_original_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
-void cm_pv_original_init(struct ib_device *ibdev);
-void cm_pv_original_clean(struct ib_device *ibdev, int slave);
-
-/* block.c */
-void *cm_pv_alloc_block(size_t size);
-void cm_pv_free_block(void *block, size_t size);
 
 /* memory.c */
+void *cm_pv_alloc_page(void);
+void cm_pv_free_page(void *page);
+void *cm_pv_alloc_block(size_t size);
+void cm_pv_free_block(void *block);
+unsigned int cm_pv_forbid_io(void);
+void cm_pv_allow_io(unsigned int former);
 u64 cm_pv_available_memory(void);
 u64 cm_pv_make_room(u64 bytes, bool try_hard);
 bool cm_pv_has_free_page(void);
 unsigned int cm_pv_forbid_reclaim(void);
 void cm_pv_allow_reclaim(unsigned int former);
 void cm_pv_yield(void);
+void cm_pv_sleep(u32 milliseconds);
+
+/* parameters.c */
+int cm_pv_module_files_add(void);
+void cm_pv_module_files_remove(void);
+
+/* queues.c; a device must be held for its queues to be flushed. */
+bool cm_pv_hold(struct ib_device *ibdev);
+void cm_pv_release(void);
+void cm_pv_flush_tunnels(struct ib_device *ibdev, u8 port);
+void cm_pv_flush_wire(struct ib_device *ibdev, u8 port);
 
 /* sysfs.c; cm_pv_directory_add() passes its context to each cm_pv_on_*() of its files. */
 int cm_pv_sysfs_init(size_t count);
@@ -170,20 +213,27 @@ void cm_pv_sysfs_exit(void);
 int cm_pv_directory_add(struct ib_device *ibdev, const void *context,
 			struct cm_pv_directory **added);
 int cm_pv_directory_add_functions(struct cm_pv_directory *directory, u32 count);
+void cm_pv_directory_announce(struct cm_pv_directory *directory);
 void cm_pv_directory_remove_functions(struct cm_pv_directory *directory);
 void cm_pv_directory_remove(struct cm_pv_directory *directory);
 
 /* tables.c; each device must be a master whose tables are set up. */
 struct cm_pv_legacy_traits cm_pv_describe_legacy(void);
-u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id);
+u32 cm_pv_next_id(struct ib_device *ibdev);
+void cm_pv_set_next_id(struct ib_device *ibdev, u32 id);
 size_t cm_pv_read_entries(struct ib_device *ibdev, u64 from, struct cm_pv_legacy *out,
 			  size_t room);
 size_t cm_pv_read_requests(struct ib_device *ibdev, u64 from, struct cm_pv_legacy *out,
 			   size_t room);
-bool cm_pv_free_some(struct ib_device *ibdev, size_t most);
+void cm_pv_free_entry(struct ib_device *ibdev, u32 id);
+void cm_pv_free_request(struct ib_device *ibdev, u32 id);
 
 /* trace.c */
 bool cm_pv_may_log(void);
+void cm_pv_warn_once(struct cm_pv_str what);
+bool cm_pv_traces_translate(void);
+bool cm_pv_traces_state(void);
+bool cm_pv_traces_free(void);
 void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad);
 void cm_pv_trace_drop(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad,
 		      struct cm_pv_str reason);
@@ -192,21 +242,38 @@ void cm_pv_trace_state(struct ib_device *ibdev, const struct cm_pv_entry_trace *
 void cm_pv_trace_free(struct ib_device *ibdev, const struct cm_pv_entry_trace *entry,
 		      struct cm_pv_str reason);
 
-/* Defined in Rust */
+/* tunnels.c */
+void cm_pv_take_turns(struct ib_device *ibdev, bool on);
+
+/* work.c; cm_pv_resets_start() returns 0 or an errno. */
+struct cm_pv_cleanup *cm_pv_cleanup_create(struct ib_device *ibdev);
+void cm_pv_cleanup_in(struct cm_pv_cleanup *cleanup, u64 jiffies_from_now);
+void cm_pv_cleanup_destroy(struct cm_pv_cleanup *cleanup);
+int cm_pv_resets_start(struct ib_device *ibdev, struct cm_pv_resets **started);
+void cm_pv_resets_stop(struct cm_pv_resets *resets);
+
+/* entry/mads.rs */
 int cm_pv_on_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
 int cm_pv_on_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
 bool cm_pv_on_roce_delivery(struct ib_device *ibdev, u8 port, int slave, struct ib_mad *mad);
-void cm_pv_on_fate(struct ib_device *ibdev, u8 port, int slave, bool outbound, struct ib_mad *mad,
+void cm_pv_on_loss(struct ib_device *ibdev, u8 port, int slave, bool outbound, struct ib_mad *mad,
 		   enum cm_pv_fate fate);
-void cm_pv_on_init(struct ib_device *ibdev);
-void cm_pv_on_clean(struct ib_device *ibdev, int slave);
-void cm_pv_on_patched(void);
-void cm_pv_on_unpatching(void);
+enum cm_pv_turn cm_pv_on_poll(struct ib_device *ibdev, u8 port, int slave, u32 places_used);
+void cm_pv_on_tunnel_empty(struct ib_device *ibdev, u8 port);
+
+/* entry/events.rs */
+void cm_pv_on_driver_loaded(void);
+void cm_pv_on_driver_unloaded(void);
 int cm_pv_on_device_added(struct ib_device *ibdev);
 void cm_pv_on_device_removed(struct ib_device *ibdev);
-void cm_pv_on_reset(struct ib_device *ibdev, int slave);
+void cm_pv_on_reset(struct ib_device *ibdev, int slave, u32 next_id);
 void cm_pv_on_cleanup(struct ib_device *ibdev);
-void cm_pv_on_tracing(bool enabled);
+
+/* entry/files.rs */
+bool cm_pv_on_is_enabled(void);
+int cm_pv_on_set_enabled(bool enabled);
+void cm_pv_on_default_quota(void);
+u32 cm_pv_on_quota_override(void);
 int cm_pv_on_set_parameter(enum cm_pv_parameter parameter, u32 value);
 u32 cm_pv_on_get_parameter(enum cm_pv_parameter parameter);
 struct cm_pv_file cm_pv_on_describe_file(size_t file);

@@ -7,6 +7,7 @@
 #include <linux/kobject.h>
 #include <linux/slab.h>
 #include <linux/sysfs.h>
+#include <linux/workqueue.h>
 #include <rdma/ib_verbs.h>
 
 #include "shim.h"
@@ -18,6 +19,7 @@ struct cm_pv_directory {
 	int function;
 	/* Only a device's has these. */
 	struct kset *functions;
+	struct delayed_work announcement;
 };
 
 struct text_file {
@@ -137,12 +139,32 @@ static int add_files(struct cm_pv_directory *directory)
 	return err;
 }
 
+/* Sends the uevent on which user space applies its settings. */
+void cm_pv_directory_announce(struct cm_pv_directory *directory)
+{
+	struct kobject *device = directory->kobj.parent;
+	char state[] = "CM_PV_STATE=attached";
+	char *environment[2] = { state };
+
+	/* ib_core silences a new device until all of its clients have added it. */
+	if (device->uevent_suppress)
+		queue_delayed_work(system_dfl_wq, &directory->announcement, 1);
+	else
+		kobject_uevent_env(device, KOBJ_CHANGE, environment);
+}
+
+static void announce_later(struct work_struct *work)
+{
+	cm_pv_directory_announce(container_of(work, struct cm_pv_directory, announcement.work));
+}
+
 static struct cm_pv_directory *directory_alloc(const void *context, int function)
 {
 	struct cm_pv_directory *directory = kzalloc_obj(*directory);
 
 	if (directory) {
 		kobject_init(&directory->kobj, &directory_type);
+		INIT_DELAYED_WORK(&directory->announcement, announce_later);
 		directory->context = context;
 		directory->function = function;
 	}
@@ -152,6 +174,7 @@ static struct cm_pv_directory *directory_alloc(const void *context, int function
 /* Waits for its files' readers and writers. */
 void cm_pv_directory_remove(struct cm_pv_directory *directory)
 {
+	cancel_delayed_work_sync(&directory->announcement);
 	cm_pv_directory_remove_functions(directory);
 	kobject_del(&directory->kobj);
 	kobject_put(&directory->kobj);

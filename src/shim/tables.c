@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads and empties the tables of mlx4_ib's cm.c, holding its spinlocks for a batch at a time. */
+/* Reads and empties the tables of mlx4_ib's cm.c, holding its spinlocks only briefly. */
 
-#include <linux/delay.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -39,9 +38,14 @@ struct cm_pv_legacy_traits cm_pv_describe_legacy(void)
 	};
 }
 
-u32 cm_pv_swap_next_id(struct ib_device *ibdev, u32 id)
+u32 cm_pv_next_id(struct ib_device *ibdev)
 {
-	return xchg(&to_sriov(ibdev)->pv_id_next, id);
+	return READ_ONCE(to_sriov(ibdev)->pv_id_next);
+}
+
+void cm_pv_set_next_id(struct ib_device *ibdev, u32 id)
+{
+	WRITE_ONCE(to_sriov(ibdev)->pv_id_next, id);
 }
 
 /* xas_for_each() steps within a node, where xa_for_each() would descend again for each item. */
@@ -92,66 +96,39 @@ size_t cm_pv_read_requests(struct ib_device *ibdev, u64 from, struct cm_pv_legac
 }
 
 /*
- * In both tables, an item whose timer cannot be cancelled is about to be freed
- * by that timer's work, and is left to it. Each function returns how many it freed.
- */
-static size_t free_entries(struct mlx4_ib_sriov *sriov, size_t most)
-{
-	struct id_map_entry *entry, *next;
-	size_t freed = 0;
-
-	spin_lock(&sriov->id_map_lock);
-	/* The work copes with an entry that is not in this tree, so it can go all at once. */
-	sriov->sl_id_map = RB_ROOT;
-	list_for_each_entry_safe(entry, next, &sriov->cm_list, list) {
-		if (!most--)
-			break;
-		if (entry->scheduled_delete && !cancel_delayed_work(&entry->timeout))
-			continue;
-		xa_erase(&sriov->pv_id_table, entry->pv_cm_id);
-		list_del(&entry->list);
-		kfree(entry);
-		freed++;
-	}
-	spin_unlock(&sriov->id_map_lock);
-	return freed;
-}
-
-static size_t free_requests(struct xarray *requests, size_t most)
-{
-	struct rej_tmout_entry *request;
-	unsigned long id;
-	size_t freed = 0;
-
-	xa_lock(requests);
-	xa_for_each(requests, id, request) {
-		if (!most--)
-			break;
-		if (!cancel_delayed_work(&request->timeout))
-			continue;
-		__xa_erase(requests, id);
-		kfree(request);
-		freed++;
-	}
-	xa_unlock(requests);
-	return freed;
-}
-
-/*
- * Frees a batch from each table, and says whether anything is left. None of
- * cm.c's handlers may be running.
+ * These two free a record by running its timer's work at once, so that cm.c
+ * unlinks it in its own way. A timer that cannot be cancelled is doing just that.
+ * None of cm.c's handlers may be running.
  *
  * cm.c's own clean will not do. It holds a spinlock for the whole table, and it
  * requeues a request record's work even while that work is freeing the record.
  */
-bool cm_pv_free_some(struct ib_device *ibdev, size_t most)
+void cm_pv_free_entry(struct ib_device *ibdev, u32 id)
 {
 	struct mlx4_ib_sriov *sriov = to_sriov(ibdev);
-	size_t freed = free_entries(sriov, most) + free_requests(&sriov->xa_rej_tmout, most);
+	struct id_map_entry *entry;
+	bool is_ours;
 
-	if (list_empty(&sriov->cm_list) && xa_empty(&sriov->xa_rej_tmout))
-		return false;
-	if (!freed)
-		fsleep(USEC_PER_MSEC);
-	return true;
+	spin_lock(&sriov->id_map_lock);
+	entry = xa_load(&sriov->pv_id_table, id);
+	is_ours = entry && (!entry->scheduled_delete || cancel_delayed_work(&entry->timeout));
+	if (is_ours)
+		entry->scheduled_delete = 1;
+	spin_unlock(&sriov->id_map_lock);
+	if (is_ours)
+		entry->timeout.work.func(&entry->timeout.work);
+}
+
+void cm_pv_free_request(struct ib_device *ibdev, u32 id)
+{
+	struct xarray *requests = &to_sriov(ibdev)->xa_rej_tmout;
+	struct rej_tmout_entry *request;
+	bool is_ours;
+
+	xa_lock(requests);
+	request = xa_load(requests, id);
+	is_ours = request && cancel_delayed_work(&request->timeout);
+	xa_unlock(requests);
+	if (is_ours)
+		request->timeout.work.func(&request->timeout.work);
 }

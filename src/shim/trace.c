@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The tracepoints and the log's rate limit, which Rust cannot define out of tree. */
+/* The tracepoints, the log's rate limit and its warning, which Rust cannot define out of tree. */
 
 #include <linux/ratelimit.h>
 
@@ -18,19 +18,25 @@ void cm_pv_copy_word(char *field, size_t size, const struct cm_pv_str *word)
 	memcpy_and_pad(field, size, word->chars, min(word->len, size - 1), '\0');
 }
 
-/*
- * Rust cannot test the static keys of these tracepoints. It counts how many are
- * enabled instead, and prepares their arguments only if any is.
- */
-int cm_pv_trace_enable(void)
+void cm_pv_warn_once(struct cm_pv_str what)
 {
-	cm_pv_on_tracing(true);
-	return 0;
+	WARN_ONCE(true, KBUILD_MODNAME ": %.*s\n", (int)what.len, what.chars);
 }
 
-void cm_pv_trace_disable(void)
+/* Rust cannot test these static keys itself, and prepares an event only if it is enabled. */
+bool cm_pv_traces_translate(void)
 {
-	cm_pv_on_tracing(false);
+	return trace_mlx4_cm_pv_translate_enabled();
+}
+
+bool cm_pv_traces_state(void)
+{
+	return trace_mlx4_cm_pv_state_enabled();
+}
+
+bool cm_pv_traces_free(void)
+{
+	return trace_mlx4_cm_pv_free_enabled();
 }
 
 void cm_pv_trace_translate(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad)

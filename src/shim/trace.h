@@ -18,10 +18,8 @@
 	cm_pv_copy_word(__entry->field, sizeof(__entry->field), word)
 
 void cm_pv_copy_word(char *field, size_t size, const struct cm_pv_str *word);
-int cm_pv_trace_enable(void);
-void cm_pv_trace_disable(void);
 
-TRACE_EVENT_FN(mlx4_cm_pv_translate,
+TRACE_EVENT(mlx4_cm_pv_translate,
 	TP_PROTO(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad),
 	TP_ARGS(ibdev, mad),
 	TP_STRUCT__entry(__array(char, device, IB_DEVICE_NAME_MAX)
@@ -45,11 +43,10 @@ TRACE_EVENT_FN(mlx4_cm_pv_translate,
 	TP_printk("%s %s %s function=%d local=0x%08x->0x%08x remote=0x%08x->0x%08x port=%d",
 		  __entry->device, __entry->outbound ? "outbound" : "inbound", __entry->message,
 		  __entry->function, __entry->old_local_id, __entry->local_id,
-		  __entry->old_remote_id, __entry->remote_id, __entry->port),
-	cm_pv_trace_enable, cm_pv_trace_disable
+		  __entry->old_remote_id, __entry->remote_id, __entry->port)
 );
 
-TRACE_EVENT_FN(mlx4_cm_pv_drop,
+TRACE_EVENT(mlx4_cm_pv_drop,
 	TP_PROTO(struct ib_device *ibdev, const struct cm_pv_mad_trace *mad,
 		 const struct cm_pv_str *reason),
 	TP_ARGS(ibdev, mad, reason),
@@ -74,11 +71,10 @@ TRACE_EVENT_FN(mlx4_cm_pv_drop,
 	TP_printk("%s %s %s function=%d attribute=0x%04x local=0x%08x remote=0x%08x reason=%s port=%d",
 		  __entry->device, __entry->outbound ? "outbound" : "inbound", __entry->message,
 		  __entry->function, __entry->attribute, __entry->local_id, __entry->remote_id,
-		  __entry->reason, __entry->port),
-	cm_pv_trace_enable, cm_pv_trace_disable
+		  __entry->reason, __entry->port)
 );
 
-TRACE_EVENT_FN(mlx4_cm_pv_state,
+TRACE_EVENT(mlx4_cm_pv_state,
 	TP_PROTO(struct ib_device *ibdev, const struct cm_pv_entry_trace *view,
 		 const struct cm_pv_str *old_state),
 	TP_ARGS(ibdev, view, old_state),
@@ -107,11 +103,10 @@ TRACE_EVENT_FN(mlx4_cm_pv_state,
 	TP_printk("%s function=%d sl_cm_id=0x%08x pv_cm_id=0x%08x state=%s->%s peer=%s service=%s opened_by=%s port=%d age=%d",
 		  __entry->device, __entry->function, __entry->sl_cm_id, __entry->pv_cm_id,
 		  __entry->old_state, __entry->new_state, __entry->peer, __entry->service,
-		  __entry->opened_by, __entry->port, __entry->age),
-	cm_pv_trace_enable, cm_pv_trace_disable
+		  __entry->opened_by, __entry->port, __entry->age)
 );
 
-TRACE_EVENT_FN(mlx4_cm_pv_free,
+TRACE_EVENT(mlx4_cm_pv_free,
 	TP_PROTO(struct ib_device *ibdev, const struct cm_pv_entry_trace *view,
 		 const struct cm_pv_str *reason),
 	TP_ARGS(ibdev, view, reason),
@@ -140,8 +135,7 @@ TRACE_EVENT_FN(mlx4_cm_pv_free,
 	TP_printk("%s function=%d sl_cm_id=0x%08x pv_cm_id=0x%08x state=%s reason=%s peer=%s service=%s opened_by=%s port=%d age=%d",
 		  __entry->device, __entry->function, __entry->sl_cm_id, __entry->pv_cm_id,
 		  __entry->state, __entry->reason, __entry->peer, __entry->service,
-		  __entry->opened_by, __entry->port, __entry->age),
-	cm_pv_trace_enable, cm_pv_trace_disable
+		  __entry->opened_by, __entry->port, __entry->age)
 );
 
 #endif

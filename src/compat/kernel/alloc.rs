@@ -9,7 +9,8 @@ use crate::bindings;
 mod boxed;
 mod vec;
 
-pub use boxed::KBox;
+pub type KBox<T> = boxed::Box<T, false>;
+pub type KVBox<T> = boxed::Box<T, true>;
 pub type KVec<T> = vec::Vec<T, false>;
 pub type KVVec<T> = vec::Vec<T, true>;
 
@@ -43,7 +44,7 @@ struct Room<T>(NonNull<T>);
 
 // SAFETY: It is the only way to the values in it.
 unsafe impl<T: Send> Send for Room<T> {}
-// SAFETY: Likewise.
+// SAFETY: Sharing it shares only the values in it.
 unsafe impl<T: Sync> Sync for Room<T> {}
 
 impl<T> Room<T> {
@@ -59,7 +60,7 @@ impl<T> Room<T> {
             true => size.max(align_of::<T>()).next_power_of_two(),
             false => size,
         };
-        // SAFETY: It has no preconditions.
+        // SAFETY: An allocation touches no memory of the caller's.
         let memory = unsafe { bindings::cm_pv_compat_alloc(size, flags.0, may_vmalloc) };
         NonNull::new(memory.cast()).map(Self).ok_or(AllocError)
     }
@@ -71,7 +72,7 @@ impl<T> Room<T> {
 
 impl<T> Drop for Room<T> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants the memory is ours, and `kvfree` takes either kind.
         unsafe { bindings::kvfree(self.start().cast()) }
     }
 }

@@ -24,6 +24,7 @@ pub mod code {
     codes! {
         ENOENT = 2,
         EIO = 5,
+        ENOEXEC = 8,
         EAGAIN = 11,
         ENOMEM = 12,
         EBUSY = 16,

@@ -13,6 +13,7 @@ pub mod error;
 mod module;
 pub mod print;
 pub mod sync;
+pub mod types;
 
 pub use module::{Module, ThisModule};
 
@@ -34,7 +35,7 @@ pub mod prelude {
     pub use pin_init::{pin_data, pin_init, PinInit};
 
     pub use crate::{
-        alloc::{flags::*, KBox, KVVec, KVec},
+        alloc::{flags::*, KBox, KVBox, KVVec, KVec},
         error::{code::*, Error, Result},
         ffi::*,
         module, pr_err, pr_info, pr_warn, ThisModule,

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The kernel's mutex.
+//! The kernel's mutex and atomics.
 
 use core::{
     cell::UnsafeCell,
@@ -12,6 +12,8 @@ use pin_init::{pin_init_from_closure, PinInit};
 
 pub use crate::new_mutex;
 use crate::{bindings, ffi::CStr};
+
+pub mod atomic;
 
 /// What lockdep knows a kind of lock by.
 pub struct LockClassKey(UnsafeCell<bindings::lock_class_key>);
@@ -62,7 +64,7 @@ impl<T> Mutex<T> {
             0 => bindings::mutex_lock,
             _ => bindings::cm_pv_compat_mutex_lock,
         };
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants the mutex is initialised.
         unsafe { lock(self.lock.get()) };
         MutexGuard(self, PhantomData)
     }
@@ -78,21 +80,21 @@ impl<T> Deref for MutexGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants this thread holds the mutex.
         unsafe { &*self.0.data.get() }
     }
 }
 
 impl<T: Unpin> DerefMut for MutexGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants this thread holds the mutex.
         unsafe { &mut *self.0.data.get() }
     }
 }
 
 impl<T> Drop for MutexGuard<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants this thread holds the mutex.
         unsafe { bindings::mutex_unlock(self.0.lock.get()) }
     }
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `KBox`.
+//! `KBox` and `KVBox`.
 
 use core::{
     ops::{Deref, DerefMut},
@@ -15,11 +15,11 @@ use crate::error::{Error, Result};
 /// # Invariants
 ///
 /// The room holds one valid `T`.
-pub struct KBox<T>(Room<T>);
+pub struct Box<T, const MAY_VMALLOC: bool>(Room<T>);
 
-impl<T> KBox<T> {
+impl<T, const MAY_VMALLOC: bool> Box<T, MAY_VMALLOC> {
     pub fn new(value: T, flags: Flags) -> Result<Self, AllocError> {
-        let room = Room::<T>::new(1, flags, false)?;
+        let room = Room::<T>::new(1, flags, MAY_VMALLOC)?;
         // SAFETY: There is room for one.
         unsafe { room.start().write(value) };
         Ok(Self(room))
@@ -29,7 +29,7 @@ impl<T> KBox<T> {
     where
         Error: From<E>,
     {
-        let room = Room::new(1, flags, false).map_err(Into::<Error>::into)?;
+        let room = Room::new(1, flags, MAY_VMALLOC).map_err(Into::<Error>::into)?;
         // SAFETY: There is room for one, and the value stays there until it is dropped.
         unsafe {
             init.initialize(room.start())?;
@@ -38,27 +38,27 @@ impl<T> KBox<T> {
     }
 }
 
-impl<T> Unpin for KBox<T> {}
+impl<T, const MAY_VMALLOC: bool> Unpin for Box<T, MAY_VMALLOC> {}
 
-impl<T> Deref for KBox<T> {
+impl<T, const MAY_VMALLOC: bool> Deref for Box<T, MAY_VMALLOC> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants the value is valid, and borrowing `self` borrows it.
         unsafe { &*self.0.start() }
     }
 }
 
-impl<T> DerefMut for KBox<T> {
+impl<T, const MAY_VMALLOC: bool> DerefMut for Box<T, MAY_VMALLOC> {
     fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: By the type invariants.
+        // SAFETY: By the type invariants the value is valid, and borrowing `self` borrows it.
         unsafe { &mut *self.0.start() }
     }
 }
 
-impl<T> Drop for KBox<T> {
+impl<T, const MAY_VMALLOC: bool> Drop for Box<T, MAY_VMALLOC> {
     fn drop(&mut self) {
-        // SAFETY: By the type invariants, and this is its last use.
+        // SAFETY: By the type invariants the value is valid, and this is its last use.
         unsafe { self.0.start().drop_in_place() }
     }
 }

@@ -24,7 +24,7 @@ pub struct Vec<T, const MAY_VMALLOC: bool> {
 
 // SAFETY: It is the only way to its elements.
 unsafe impl<T: Send, const MAY_VMALLOC: bool> Send for Vec<T, MAY_VMALLOC> {}
-// SAFETY: Likewise.
+// SAFETY: Sharing it shares only its elements.
 unsafe impl<T: Sync, const MAY_VMALLOC: bool> Sync for Vec<T, MAY_VMALLOC> {}
 
 /// The element for which there was no room.

@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The mlx4_core device beneath a stand-in, and the events that it raises. */
 #include <linux/kprobes.h>
+#include <linux/moduleparam.h>
 #include <linux/notifier.h>
 
 #include "standin.h"
 
 /* Generated, and needs what standin.h includes. */
 #include <mlx4_core_layout.h>
+
+static unsigned int max_qps;
+module_param(max_qps, uint, 0644);
+MODULE_PARM_DESC(max_qps, "The QPs that a new master says a function may have");
 
 struct standin_core {
 	struct mlx4_priv priv;
@@ -83,6 +88,7 @@ struct mlx4_dev *standin_alloc_core(u32 kind, int num_vfs)
 		return NULL;
 	init_events(&core->priv);
 	dev = &core->priv.dev;
+	standin_init_qps(dev);
 	dev->persist = &core->persist;
 	dev->persist->dev = dev;
 	dev->caps.num_ports = MLX4_MAX_PORTS;
@@ -93,6 +99,7 @@ struct mlx4_dev *standin_alloc_core(u32 kind, int num_vfs)
 	if (kind == STANDIN_MASTER) {
 		dev->flags = MLX4_FLAG_MASTER | MLX4_FLAG_SRIOV;
 		dev->caps.sqp_demux = MLX4_MFUNC_MAX;
+		dev->quotas.qp = max_qps;
 		dev->num_slaves = MLX4_MFUNC_MAX;
 		dev->persist->num_vfs = num_vfs;
 	} else if (kind == STANDIN_VIRTUAL_FUNCTION) {
@@ -104,5 +111,6 @@ struct mlx4_dev *standin_alloc_core(u32 kind, int num_vfs)
 void standin_free_core(struct mlx4_dev *dev)
 {
 	WARN(has_listener(&to_core(dev)->priv), "a notifier outlived its device");
+	standin_free_qps(dev);
 	kvfree(to_core(dev));
 }

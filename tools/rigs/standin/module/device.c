@@ -3,10 +3,19 @@
  * Devices with as much of an mlx4_ib_dev as cm.c and its replacement read,
  * probed and removed in the order that mlx4_ib keeps.
  */
+#include <linux/delay.h>
 #include <linux/kprobes.h>
 #include <linux/module.h>
 
 #include "standin.h"
+
+static unsigned int probe_ms;
+module_param(probe_ms, uint, 0644);
+MODULE_PARM_DESC(probe_ms, "How long a master's probe pauses before it makes its queues");
+
+static bool probe_fails;
+module_param(probe_fails, bool, 0644);
+MODULE_PARM_DESC(probe_fails, "Whether a master's probe then fails");
 
 /* No larger than it must be, so that KASAN sees it mistaken for an mlx4 device. */
 struct standin_foreign {
@@ -20,7 +29,7 @@ static int query_device(struct ib_device *ib, struct ib_device_attr *attr, struc
 
 static int query_port(struct ib_device *ib, u32 port, struct ib_port_attr *attr)
 {
-	attr->state = IB_PORT_DOWN;
+	attr->state = IB_PORT_ACTIVE;
 	attr->active_width = IB_WIDTH_4X;
 	attr->active_speed = IB_SPEED_FDR;
 	attr->gid_tbl_len = 1;
@@ -73,6 +82,8 @@ static const struct ib_device_ops standin_ops = {
 	.get_dma_mr = (void *)no_verb,
 	.reg_user_mr = (void *)no_verb,
 	.dereg_mr = (void *)no_verb,
+	/* Without it, a device cannot move to another network namespace. */
+	.disassociate_ucontext = (void *)no_verb,
 };
 
 static int register_device(struct ib_device *ib, enum rdma_driver_id driver, const char *prefix,
@@ -130,6 +141,71 @@ static int find_hooks(struct standin_hooks *hooks)
 	return 0;
 }
 
+static void destroy_queues(struct mlx4_ib_dev *mlx4)
+{
+	for (int port = 0; port < MLX4_MAX_PORTS; port++) {
+		struct mlx4_ib_demux_ctx *demux = &mlx4->sriov.demux[port];
+		struct workqueue_struct *queues[] = { demux->ud_wq, demux->wi_wq, demux->wq };
+
+		/* Like the driver, this leaves the pointers dangling. */
+		for (int i = 0; i < ARRAY_SIZE(queues); i++)
+			if (queues[i])
+				destroy_workqueue(queues[i]);
+	}
+}
+
+/*
+ * The driver's have WQ_MEM_RECLAIM. The three threads for each port that this would
+ * take change nothing that a test can see.
+ */
+static int create_queues(struct mlx4_ib_dev *mlx4)
+{
+	for (int port = 0; port < MLX4_MAX_PORTS; port++) {
+		struct mlx4_ib_demux_ctx *demux = &mlx4->sriov.demux[port];
+
+		demux->wq = alloc_ordered_workqueue("standin_t%d", 0, port + 1);
+		demux->wi_wq = alloc_ordered_workqueue("standin_wi%d", 0, port + 1);
+		demux->ud_wq = alloc_ordered_workqueue("standin_ud%d", 0, port + 1);
+		if (!demux->wq || !demux->wi_wq || !demux->ud_wq)
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+/* As mlx4_ib_init_sriov(), which does not set is_going_down when it fails. */
+static int init_sriov(struct standin_device *device, struct mlx4_ib_dev *mlx4)
+{
+	int err;
+
+	if (!mlx4_is_mfunc(mlx4->dev))
+		return 0;
+	spin_lock_init(&mlx4->sriov.going_down_lock);
+	device->hooks.init(mlx4);
+	if (!mlx4_is_master(mlx4->dev))
+		return 0;
+
+	if (probe_ms)
+		msleep(probe_ms);
+	err = create_queues(mlx4) ?: probe_fails ? -EIO : 0;
+	if (err) {
+		destroy_queues(mlx4);
+		device->hooks.clean(mlx4, -1);
+	}
+	return err;
+}
+
+static void close_sriov(struct standin_device *device, struct mlx4_ib_dev *mlx4)
+{
+	if (!mlx4_is_mfunc(mlx4->dev))
+		return;
+	scoped_guard(spinlock_irqsave, &mlx4->sriov.going_down_lock)
+		mlx4->sriov.is_going_down = 1;
+	if (mlx4_is_master(mlx4->dev)) {
+		destroy_queues(mlx4);
+		device->hooks.clean(mlx4, -1);
+	}
+}
+
 static int probe_mlx4(struct standin_device *device, u32 index, u32 kind, int num_vfs)
 {
 	struct mlx4_ib_dev *mlx4;
@@ -155,14 +231,16 @@ static int probe_mlx4(struct standin_device *device, u32 index, u32 kind, int nu
 	if (err)
 		goto dealloc;
 
-	if (mlx4_is_mfunc(dev)) {
-		spin_lock_init(&mlx4->sriov.going_down_lock);
-		device->hooks.init(mlx4);
-	}
+	err = init_sriov(device, mlx4);
+	if (err)
+		goto unregister;
+	mlx4->ib_active = true;
 	device->mlx4 = mlx4;
 	device->ib = &mlx4->ib_dev;
 	return 0;
 
+unregister:
+	ib_unregister_device(&mlx4->ib_dev);
 dealloc:
 	ib_dealloc_device(&mlx4->ib_dev);
 free_core:
@@ -211,12 +289,9 @@ int standin_remove(struct standin_device *device)
 	mlx4 = device->mlx4;
 	dev = mlx4 ? mlx4->dev : NULL;
 
-	if (dev && mlx4_is_mfunc(dev)) {
-		scoped_guard(spinlock_irqsave, &mlx4->sriov.going_down_lock)
-			mlx4->sriov.is_going_down = 1;
-		/* A VF's driver runs init, but never clean. */
-		if (mlx4_is_master(dev))
-			device->hooks.clean(mlx4, -1);
+	if (mlx4) {
+		mlx4->ib_active = false;
+		close_sriov(device, mlx4);
 	}
 	ib_unregister_device(device->ib);
 	ib_dealloc_device(device->ib);

@@ -5,19 +5,12 @@
  */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/sched/signal.h>
 #include <linux/tick.h>
 #include <linux/uaccess.h>
 
 #include "standin.h"
 
 static struct standin_device devices[STANDIN_DEVICES];
-
-struct standin_job {
-	struct kthread_work work;
-	struct standin_device *device;
-	struct standin_call call;
-};
 
 /* mlx4_ib calls the handlers on a master only. */
 static int check_master(struct standin_device *device)
@@ -27,78 +20,19 @@ static int check_master(struct standin_device *device)
 	return device->mlx4 && mlx4_is_master(device->mlx4->dev) ? 0 : -EOPNOTSUPP;
 }
 
-static int null_handler(struct ib_device *ib, int port, int function, struct ib_mad *mad)
-{
-	return 0;
-}
-
-static void make_call(struct kthread_work *work)
-{
-	struct standin_job *job = container_of(work, struct standin_job, work);
-	struct standin_hooks hooks = job->device->hooks;
-	struct ib_device *ib = job->device->ib;
-	struct standin_call *call = &job->call;
-	struct ib_mad *mad = (struct ib_mad *)call->mad;
-	u64 start;
-
-	if (call->operation == STANDIN_DEMUX || call->operation == STANDIN_DEMUX_ROCE) {
-		int *function = call->operation == STANDIN_DEMUX ? &call->function : NULL;
-
-		start = ktime_get_ns();
-		call->status = hooks.demux(ib, call->port, function, mad);
-	} else {
-		if (call->operation == STANDIN_NULL)
-			hooks.multiplex = null_handler;
-		OPTIMIZER_HIDE_VAR(hooks.multiplex);
-		start = ktime_get_ns();
-		call->status = hooks.multiplex(ib, call->port, call->function, mad);
-	}
-	call->nanoseconds = ktime_get_ns() - start;
-}
-
-static int run_job(struct standin_job *job, bool stalled)
-{
-	if (job->call.operation > STANDIN_NULL ||
-	    job->call.port < 1 || job->call.port > MLX4_MAX_PORTS)
-		return -EINVAL;
-	if (stalled)
-		return standin_run_stalled(&job->work);
-	make_call(&job->work);
-	return 0;
-}
-
 static int run_batch(struct standin_batch __user *argument)
 {
-	struct standin_call __user *calls;
+	struct standin_device *device;
 	struct standin_batch batch;
-	struct standin_job job;
-	int err;
 
 	if (copy_from_user(&batch, argument, sizeof(batch)))
 		return -EFAULT;
 	if (batch.device >= STANDIN_DEVICES)
 		return -ENODEV;
-	calls = u64_to_user_ptr(batch.calls);
-	job.device = &devices[batch.device];
-	kthread_init_work(&job.work, make_call);
+	device = &devices[batch.device];
 
-	guard(rwsem_read)(&job.device->lock);
-	err = check_master(job.device);
-	if (err)
-		return err;
-	for (u64 i = 0; i < batch.count; i++) {
-		if (copy_from_user(&job.call, &calls[i], sizeof(job.call)))
-			return -EFAULT;
-		err = run_job(&job, batch.stalled);
-		if (err)
-			return err;
-		if (copy_to_user(&calls[i], &job.call, sizeof(job.call)))
-			return -EFAULT;
-		if (fatal_signal_pending(current))
-			return -EINTR;
-		cond_resched();
-	}
-	return 0;
+	guard(rwsem_read)(&device->lock);
+	return check_master(device) ?: standin_run_batch(device, &batch);
 }
 
 static int access_guid(struct mlx4_ib_sriov *sriov, struct standin_control *control)
@@ -156,6 +90,12 @@ static int control_master(struct standin_device *device, struct standin_control 
 	case STANDIN_COUNT_C_ENTRIES:
 		control->value = count_entries(sriov);
 		return 0;
+	case STANDIN_CREATE_QPS:
+		return standin_create_qps(dev, control->index, upper_32_bits(control->value),
+					  lower_32_bits(control->value));
+	case STANDIN_DESTROY_QPS:
+		return standin_destroy_qps(dev, control->index, upper_32_bits(control->value),
+					   lower_32_bits(control->value));
 	default:
 		return -EINVAL;
 	}

@@ -3,24 +3,20 @@
 #include <linux/livepatch.h>
 #include <linux/module.h>
 
-/* stealthy.c includes this file with a name of its own. */
-#ifndef replaced_name
-#define replaced_name() "mlx4_ib_multiplex_cm_handler"
-#endif
-
 static int drop(void *ibdev, int port, int slave, void *mad)
 {
 	return -EDOM;
 }
 
-static struct klp_func funcs[] = { { .new_func = drop }, {} };
+static struct klp_func funcs[] = {
+	{ .old_name = "mlx4_ib_multiplex_cm_handler", .new_func = drop },
+	{}
+};
 static struct klp_object objects[] = { { .name = "mlx4_ib", .funcs = funcs }, {} };
 static struct klp_patch patch = { .mod = THIS_MODULE, .objs = objects };
 
-/* Not __init, so that the name is in the module's lasting data, where livepatch needs it. */
-static int rival_init(void)
+static int __init rival_init(void)
 {
-	funcs[0].old_name = replaced_name();
 	return klp_enable_patch(&patch);
 }
 module_init(rival_init);

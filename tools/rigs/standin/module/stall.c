@@ -1,70 +1,81 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A thread that holds a livepatch transition open and can still make calls,
- * which then run the code from before the transition.
- *
- * Livepatch switches a kernel thread only once it has read its whole stack, and
- * gives up after 100 frames.
+ * A trap that puts one call of a handler to sleep inside that handler, as a slow
+ * allocation would. It is a kprobe on a function that the handler calls.
  */
+#include <linux/kprobes.h>
+#include <linux/moduleparam.h>
+
 #include "standin.h"
 
-#define STALL_FRAMES 110
+static char stall_in[KSYM_NAME_LEN];
+module_param_string(stall_in, stall_in, sizeof(stall_in), 0644);
+MODULE_PARM_DESC(stall_in, "The function for the trap; it must be one that may sleep");
+
+static bool asleep;
+module_param(asleep, bool, 0444);
+MODULE_PARM_DESC(asleep, "Whether a call is in the trap");
 
 static DEFINE_MUTEX(stall_lock);
-static DECLARE_COMPLETION(stall_reached);
-static struct kthread_worker stall_worker;
-static struct task_struct *stall_task;
+static DECLARE_COMPLETION(resumed);
+static struct kprobe trap;
+static bool is_set;
+static struct task_struct *victim;
+static long (*trapped_function)(long first, long second, long third);
 
-static noinline void descend(int frames)
+static long sleep_then_call(long first, long second, long third)
 {
-	if (frames) {
-		descend(frames - 1);
-	} else {
-		complete(&stall_reached);
-		kthread_worker_fn(&stall_worker);
-	}
-	/* A tail call would leave no frame. */
-	barrier();
+	WRITE_ONCE(asleep, true);
+	wait_for_completion(&resumed);
+	WRITE_ONCE(asleep, false);
+	return trapped_function(first, second, third);
 }
 
-static int stall_thread(void *unused)
+static int divert(struct kprobe *probe, struct pt_regs *regs)
 {
-	descend(STALL_FRAMES);
-	return 0;
+	if (!in_task() || cmpxchg(&victim, current, NULL) != current)
+		return 0;
+	instruction_pointer_set(regs, (unsigned long)sleep_then_call);
+	return 1;
+}
+
+/* A kprobe may change the instruction pointer only if it has this handler too. */
+static void do_nothing(struct kprobe *probe, struct pt_regs *regs, unsigned long flags)
+{
 }
 
 int standin_stall(void)
 {
-	struct task_struct *task;
+	int err;
 
 	guard(mutex)(&stall_lock);
-	if (stall_task)
+	if (is_set)
 		return -EALREADY;
-	kthread_init_worker(&stall_worker);
-	task = kthread_run(stall_thread, NULL, "standin_stall");
-	if (IS_ERR(task))
-		return PTR_ERR(task);
-	wait_for_completion(&stall_reached);
-	stall_task = task;
-	return 0;
+	trap = (struct kprobe) {
+		.symbol_name = strim(stall_in),
+		.pre_handler = divert,
+		.post_handler = do_nothing,
+	};
+	reinit_completion(&resumed);
+	err = register_kprobe(&trap);
+	trapped_function = (void *)trap.addr;
+	is_set = !err;
+	return err;
 }
 
 int standin_resume(void)
 {
 	guard(mutex)(&stall_lock);
-	if (!stall_task)
+	if (!is_set)
 		return -ESRCH;
-	kthread_stop(stall_task);
-	stall_task = NULL;
+	unregister_kprobe(&trap);
+	is_set = false;
+	complete_all(&resumed);
 	return 0;
 }
 
-int standin_run_stalled(struct kthread_work *work)
+/* Says whether the calling task is the one that the trap is for. */
+void standin_may_stall(bool may)
 {
-	guard(mutex)(&stall_lock);
-	if (!stall_task)
-		return -ESRCH;
-	kthread_queue_work(&stall_worker, work);
-	kthread_flush_work(work);
-	return 0;
+	WRITE_ONCE(victim, may ? current : NULL);
 }

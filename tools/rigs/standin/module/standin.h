@@ -2,18 +2,17 @@
 #ifndef STANDIN_H
 #define STANDIN_H
 
-#include <linux/kthread.h>
 #include <linux/mlx4/driver.h>
 
 #include "shim/mlx4_ib.h"
 #include "uapi.h"
 
-/* cm.c's entry points. A call lands in the livepatch while one is enabled. */
+/* cm.c's entry points. A call of a handler lands in mlx4_cm_pv while that has it hooked. */
 struct standin_hooks {
 	typeof(mlx4_ib_multiplex_cm_handler) *multiplex;
 	typeof(mlx4_ib_demux_cm_handler) *demux;
-	typeof(mlx4_ib_cm_paravirt_init) *init;
-	typeof(mlx4_ib_cm_paravirt_clean) *clean;
+	void (*init)(struct mlx4_ib_dev *dev);
+	void (*clean)(struct mlx4_ib_dev *dev, int slave);
 };
 
 struct standin_device {
@@ -27,6 +26,9 @@ struct standin_device {
 	struct standin_hooks hooks;
 };
 
+/* calls.c */
+int standin_run_batch(struct standin_device *device, const struct standin_batch *batch);
+
 /* core.c */
 struct mlx4_dev *standin_alloc_core(u32 kind, int num_vfs);
 void standin_free_core(struct mlx4_dev *dev);
@@ -36,9 +38,15 @@ int standin_raise(struct mlx4_dev *dev, enum mlx4_dev_event event, int function)
 int standin_probe(struct standin_device *device, u32 index, u32 kind, u64 num_vfs);
 int standin_remove(struct standin_device *device);
 
+/* qps.c */
+void standin_init_qps(struct mlx4_dev *dev);
+int standin_create_qps(struct mlx4_dev *dev, int function, u32 first, u32 count);
+int standin_destroy_qps(struct mlx4_dev *dev, int function, u32 first, u32 count);
+void standin_free_qps(struct mlx4_dev *dev);
+
 /* stall.c */
 int standin_stall(void);
 int standin_resume(void);
-int standin_run_stalled(struct kthread_work *work);
+void standin_may_stall(bool may);
 
 #endif

@@ -28,6 +28,8 @@ enum standin_command {
 	STANDIN_COUNT_C_ENTRIES, /* device; sets value */
 	STANDIN_STALL,
 	STANDIN_RESUME,
+	STANDIN_CREATE_QPS,	/* device, index (the function), value (first << 32 | count) */
+	STANDIN_DESTROY_QPS,	/* the same */
 };
 
 struct standin_control {
@@ -54,9 +56,16 @@ struct standin_call {
 	__u8 mad[256];
 };
 
+/* Who makes the calls of a batch. */
+enum standin_caller {
+	STANDIN_QUEUE,		/* the port's queue, as in the driver */
+	STANDIN_STALLING_QUEUE,	/* the same, and they may run into the trap of STANDIN_STALL */
+	STANDIN_SENDER,		/* the sender's own task, which no take-over waits for */
+};
+
 struct standin_batch {
 	__u32 device;
-	__u32 stalled;		/* make the calls on the thread of STANDIN_STALL */
+	__u32 caller;
 	__u64 count;
 	__u64 calls;		/* struct standin_call *, updated in place */
 };

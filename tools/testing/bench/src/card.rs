@@ -16,9 +16,18 @@ use crate::{
 /// Two ends' lives, and the client's path query with its answer.
 const MADS_A_CONNECTION: f64 = 12.0;
 
-/// Makes `flag`, and counts the instructions of mlx4_ib's MAD workers until it is removed.
+/// The work that passes MADs on, and the work that frees the C code's records and the module's.
+const WORK_FUNCTIONS: [&str; 5] = [
+    "mlx4_ib_tunnel_comp_worker [mlx4_ib]",
+    "mlx4_ib_sqp_comp_worker [mlx4_ib]",
+    "id_map_ent_timeout [mlx4_ib]",
+    "rej_tmout_timeout [mlx4_ib]",
+    "run_cleanup [mlx4_cm_pv]",
+];
+
+/// Makes `flag`, and counts the instructions of that work until it is removed.
 pub fn count_workers(flag: &Path) -> Result<u64> {
-    let is_worker = |function: &str| function.ends_with("_comp_worker [mlx4_ib]");
+    let is_worker = |function: &str| WORK_FUNCTIONS.contains(&function);
     let runs = work_items(is_worker, || {
         write(flag, "")?;
         while flag.exists() {
@@ -39,12 +48,19 @@ pub fn report(workers: [f64; 2], figures: &Path) -> Result<Report> {
         .with_context(|| format!("{path} lacks bulk:64000 on the C code and the module"))?;
     let [c_code, module] = [0, 1].map(|side| {
         let (whole, map) = (workers[side], 2.0 * handlers[side]);
+        let figure = |label, value, target| Figure::new(Table::Card, label, value, target);
         [
-            ("The PF's whole work", whole / MADS_A_CONNECTION),
-            ("The map's part of it", map / MADS_A_CONNECTION),
-            ("The map's part, in percent", 100.0 * map / whole),
+            figure(
+                "The PF's whole work, timers included",
+                whole / MADS_A_CONNECTION,
+                Target::Percent(100.0),
+            ),
+            figure(
+                "The handlers' part of it",
+                map / MADS_A_CONNECTION,
+                Target::None,
+            ),
         ]
-        .map(|(label, value)| Figure::new(Table::Card, label, value, Target::None))
     });
     let mut report = Report::default();
     report.add(&c_code, module.into());

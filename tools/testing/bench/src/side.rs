@@ -5,7 +5,7 @@
 use std::{fs, path::Path};
 
 use anyhow::{Context, Result};
-use scenario::{kernel::Livepatch, script::Server};
+use scenario::{kernel::Loader, script::Server};
 
 pub enum Side {
     CCode,
@@ -35,7 +35,7 @@ impl Side {
     fn switch_to(&self, server: Server) -> Result<()> {
         if let Self::Module { image } = self {
             let module = Some(&image[..]);
-            Livepatch { module }.switch_to(server)?;
+            Loader { module }.switch_to(server)?;
         }
         Ok(())
     }

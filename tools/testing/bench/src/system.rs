@@ -31,7 +31,7 @@ pub fn settle() -> Result<()> {
     Ok(())
 }
 
-/// The bytes in slabs, large kmallocs and vmalloc areas, after caches of free objects are emptied.
+/// The bytes that the kernel holds, after caches of free objects are emptied.
 pub fn memory() -> Result<f64> {
     for cache in fs::read_dir("/sys/kernel/slab")? {
         let cache = cache?;
@@ -40,13 +40,5 @@ pub fn memory() -> Result<f64> {
             write(cache.path().join("shrink"), "1")?;
         }
     }
-    write("/proc/sys/vm/stat_refresh", "1")?;
-
-    let meminfo = fs::read_to_string("/proc/meminfo")?;
-    let kib = |field: &str| {
-        let line = meminfo.lines().find_map(|line| line.strip_prefix(field));
-        let value = line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-        value.with_context(|| format!("/proc/meminfo has no {field}"))
-    };
-    Ok(1024.0 * (kib("Slab:")? + kib("VmallocUsed:")?))
+    Ok(1024.0 * standin::kernel_kib()? as f64)
 }

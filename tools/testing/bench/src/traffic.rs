@@ -2,12 +2,12 @@
 
 //! Passes the connections' MADs through the stand-in device, checking and counting each.
 
-use std::{collections::HashMap, fs, thread, time::Duration};
+use std::{collections::HashMap, fs};
 
-use anyhow::{bail, ensure, Context, Result};
+use anyhow::{ensure, Context, Result};
 use cm_bench::{blank, Connection, FUNCTIONS, IN_FLIGHT, PORT};
 use mad::{Mad, Message};
-use standin::{Call, Device, Kind};
+use standin::{Call, Caller, Device, Kind};
 
 use crate::{side::Side, system::write};
 
@@ -34,7 +34,8 @@ pub struct Traffic {
 impl Traffic {
     /// A device whose quotas leave room for so many connections.
     pub fn new(side: &Side, connections: u32) -> Result<Self> {
-        let device = Device::create(0, Kind::Master)?;
+        // A worker's time would be taken for that of the timers.
+        let device = Device::create(0, Kind::Master)?.with_caller(Caller::Sender);
         let mut calls = vec![Call::null(); IN_FLIGHT];
         device.batch(&mut calls)?;
         let traffic = Self {
@@ -109,17 +110,6 @@ impl Traffic {
     pub fn set_quota(&self, function: u32, quota: u64) -> Result<()> {
         let path = format!("{CM_PV}/functions/{function}/quota");
         write(path, &quota.to_string())
-    }
-
-    /// Waits until the module, just loaded, has emptied the C code's tables.
-    pub fn await_take_over(&self) -> Result<()> {
-        for _ in 0..100 {
-            thread::sleep(Duration::from_secs(1));
-            if self.device.c_entries()? == 0 {
-                return Ok(());
-            }
-        }
-        bail!("the C code still has entries after the module was loaded")
     }
 }
 

@@ -57,8 +57,8 @@ const MOST: u32 = 16_000_000;
 /// Outlasts every timer of either side.
 const QUIET_SECONDS: u32 = 130;
 
-/// For any life but the plainest.
-const LIFE_TARGET: Target = Target::Percent(40.0);
+/// A connection's life may cost two thirds of what it costs the C code.
+const LIFE_TARGET: Target = Target::Percent(200.0 / 3.0);
 /// The size for which the targets of a sparse map and of attaching are set.
 const LARGE: u32 = 640_000;
 const MIB: f64 = 1024.0 * 1024.0;

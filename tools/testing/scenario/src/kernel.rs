@@ -5,7 +5,7 @@
 //! Each scenario gets a device of its own. Attaching, detaching and upgrading affect all devices, so
 //! scenarios run side by side only if they do so at the same times.
 
-mod livepatch;
+mod loader;
 mod stand_in;
 
 use crate::play::{Failure, Player};
@@ -14,7 +14,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-pub use livepatch::{server, Livepatch};
+pub use loader::{server, Loader};
 pub use stand_in::StandIn;
 
 /// A failure mentions any longer delay, which may be its cause.
@@ -24,7 +24,7 @@ const NOTABLE_DELAY: Duration = Duration::from_millis(500);
 ///
 /// `module` is the content of `mlx4_cm_pv.ko`, which `attach`, `detach` and `upgrade` need.
 pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Option<Failure>>> {
-    let livepatch = Livepatch { module };
+    let loader = Loader { module };
     let usual = server();
     let mut results: Vec<_> = scenarios.iter().map(|_| None).collect();
     let mut groups: BTreeMap<Vec<_>, Vec<usize>> = BTreeMap::new();
@@ -39,25 +39,25 @@ pub fn run(scenarios: &[&Scenario], module: Option<&[u8]>) -> io::Result<Vec<Opt
         .flatten()
         .any(|step| step.1 == Change::Upgrade)
     {
-        livepatch.switch_to(Server::Module)?;
-        livepatch.make(Change::Upgrade)?;
+        loader.switch_to(Server::Module)?;
+        loader.make(Change::Upgrade)?;
     }
     for (changes, mut group) in groups {
         // A batch lasts as long as its longest scenario.
         group.sort_by_cached_key(|&index| scenarios[index].steps().last().map(|step| step.0));
         for batch in group.rchunks(standin::MAX_DEVICES as usize) {
-            livepatch.switch_to(changes.first().map_or(usual, |first| first.1.before()))?;
+            loader.switch_to(changes.first().map_or(usual, |first| first.1.before()))?;
             let lanes = (0..)
                 .zip(batch)
                 .map(|(device, &index)| Lane::new(device, scenarios[index]));
             let mut lanes = lanes.collect::<io::Result<Vec<_>>>()?;
-            run_side_by_side(&mut lanes, &livepatch)?;
+            run_side_by_side(&mut lanes, &loader)?;
             for (lane, &index) in lanes.iter_mut().zip(batch) {
                 results[index] = lane.failure.take();
             }
         }
     }
-    livepatch.switch_to(usual)?;
+    loader.switch_to(usual)?;
     Ok(results)
 }
 
@@ -73,7 +73,7 @@ pub fn pin_program() -> io::Result<()> {
     }
 }
 
-fn run_side_by_side(lanes: &mut [Lane<'_>], livepatch: &Livepatch<'_>) -> io::Result<()> {
+fn run_side_by_side(lanes: &mut [Lane<'_>], loader: &Loader<'_>) -> io::Result<()> {
     let mut steps: Vec<(usize, Duration, usize, &Line)> = Vec::new();
     for (index, lane) in lanes.iter().enumerate() {
         // Each change is a phase, so that all lanes have reached it before any goes on.
@@ -95,7 +95,7 @@ fn run_side_by_side(lanes: &mut [Lane<'_>], livepatch: &Livepatch<'_>) -> io::Re
         thread::sleep(time.saturating_sub(start.elapsed()));
         if let Action::Change(change) = line.action {
             if changed.replace(phase) != Some(phase) {
-                livepatch.make(change)?;
+                loader.make(change)?;
             }
         } else if let Some(mut cause) = lane.player.play(line, &mut lane.device)? {
             let delay = start.elapsed().saturating_sub(time);

@@ -9,7 +9,7 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/requirements.sh
 . "${BASH_SOURCE[0]%/*}/requirements.sh"
 
-PATCH=/sys/kernel/livepatch/mlx4_cm_pv
+ENABLED=/sys/module/mlx4_cm_pv/enabled
 KMEMLEAK=/sys/kernel/debug/kmemleak
 STAGE=/tmp/mlx4_cm_pv-selftests
 SPLAT='BUG:|WARNING:|Oops|Call Trace:|INFO: task|detected stalls?|rust_kernel: panicked'
@@ -239,48 +239,50 @@ c_code_times_handshakes() {
 	grep -qa rtu_timeout "$types"
 }
 
-# Linux 6.1 makes no trace events for a livepatch, and says so when one is loaded.
-kernel_traces_livepatches() {
-	! dmesg | grep -q 'mlx4_cm_pv: module has bad taint'
-}
-
-wait_for_transition() {
-	wait_for 120 holds "$PATCH/transition" 0
-}
-
 # load_module [PARAMETER...]
 # shellcheck disable=SC2120
 load_module() {
 	insert mlx4_cm_pv "$@"
-	wait_for_transition
 }
 
-disable_patch() {
-	local patch=/sys/kernel/livepatch/$1
-	! holds "$patch/enabled" 1 || put "$patch/enabled" 0
-	wait_for 120 test ! -e "$patch"
+# hand_back and take_over: the module stays loaded.
+hand_back() {
+	put "$ENABLED" 0
+}
+
+take_over() {
+	put "$ENABLED" 1
 }
 
 try_rmmod() {
 	holds "/sys/module/$1/refcnt" 0 && rmmod "$1"
 }
 
-# remove_patch NAME: livepatch lets go of a module a moment after its directory,
-# and a reader of its debugfs file can take hold of it at any time.
-remove_patch() {
-	disable_patch "$1"
-	wait_for 60 try_rmmod "$1"
+# A reader of a debugfs file holds the module for a moment while it opens it.
+unload_module() {
+	rmmod mlx4_cm_pv 2>/dev/null || wait_for 60 try_rmmod mlx4_cm_pv
 }
 
-unload_module() {
-	remove_patch mlx4_cm_pv
+# load_patch NAME and remove_patch NAME: one of the livepatches that stand for a vendor's.
+load_patch() {
+	insert "$1"
+	wait_for 120 holds "/sys/kernel/livepatch/$1/transition" 0
+}
+
+remove_patch() {
+	local patch=/sys/kernel/livepatch/$1
+	! holds "$patch/enabled" 1 || put "$patch/enabled" 0
+	wait_for 120 test ! -e "$patch"
+	# Livepatch lets go of a module a moment after its directory.
+	wait_for 60 try_rmmod "$1"
 }
 
 unload_all() {
 	local patch
 	[ -n "${MODULES:-}" ] || return 0
 	[ ! -d /sys/module/mlx4_cm_standin ] || rmmod mlx4_cm_standin
-	for patch in mlx4_cm_{cumulative,rival,stealthy,pv}; do
+	[ ! -d /sys/module/mlx4_cm_pv ] || unload_module
+	for patch in mlx4_cm_{successor,cumulative,rival}; do
 		[ ! -d "/sys/module/$patch" ] || remove_patch "$patch"
 	done
 }

@@ -45,8 +45,8 @@ layout() {
 	load_module
 	expect_eq "the list of files" "$(find "$CM_PV" -type f -printf '%P\n' | sort)" "$(
 		{
-			printf '%s\n' state requests lost memory_needed saved "${expected[@]}"
-			printf '%s\n' functions/{0,1,2}/{quota,flush}
+			printf '%s\n' state requests lost memory_needed qp_lookup saved "${expected[@]}"
+			printf '%s\n' functions/{0,1,2}/{quota,quota_override,live,vlans,flush,clear}
 			printf 'functions/0/%s\n' "${expected[@]}"
 			printf 'functions/1/%s\n' "${expected[@]}"
 			printf 'functions/2/%s\n' "${expected[@]}"
@@ -116,15 +116,14 @@ drops() {
 		functions/{0,1}/drops/unknown_gid=0 functions/{0/drops/unknown_id=0,1/drops/unknown_id=1}
 }
 
-each_attach_starts_from_zero() {
+each_load_starts_from_zero() {
 	attach
 	connect 1 10
-	standin stall
-	put "$PATCH/enabled" 0
+	hand_back
 	expect_attrs mlx4_0 state=detached entries/total=0
 	[ ! -e "$CM_PV/functions/1" ] || fail "a detached device has functions"
-	put "$PATCH/enabled" 1
-	wait_for_transition
+	unload_module
+	load_module
 	expect_only entries/{inherited,total,peak}=1
 }
 
@@ -140,10 +139,10 @@ the_list_shows_each_entry() {
 	expect_eq "the list" "$(sed -E 's/(expires|age)=[0-9]+/\1=N/g' "$ENTRIES" | sort)" "$(
 		echo "mlx4_0 function=1 sl_cm_id=0x0000000a pv_cm_id=$first" \
 			"state=established peer_cm_id=0x00000007 expires=-" \
-			"peer=::2:c903:1:1 service=other opened_by=function port=1 age=N"
+			"peer=::2:c903:1:1 service=other opened_by=function port=1 age=N qp=gone"
 		echo "mlx4_1 function=2 sl_cm_id=0x0000000b pv_cm_id=$local_id" \
 			"state=req_sent peer_cm_id=- expires=N" \
-			"peer=::2:c903:101:2 service=other opened_by=function port=1 age=N"
+			"peer=::2:c903:101:2 service=other opened_by=function port=1 age=N qp=gone"
 	)"
 }
 
@@ -173,7 +172,7 @@ pause_reader() {
 
 a_listing_fails_rather_than_end_short() {
 	pause_reader
-	disable_patch mlx4_cm_pv
+	hand_back
 	expect_failure "Stale file handle" cat <&3
 	exec 3<&-
 }
@@ -198,6 +197,6 @@ a_failure_is_listed() {
 }
 
 run_cases layout an_active_life a_passive_life eviction_and_flush drops \
-	each_attach_starts_from_zero the_list_shows_each_entry \
+	each_load_starts_from_zero the_list_shows_each_entry \
 	a_paused_reader_stalls_nobody_and_misses_nothing a_listing_fails_rather_than_end_short \
 	a_paused_reader_blocks_no_unload a_failure_is_listed

@@ -36,8 +36,7 @@ aim_at_pages() {
 	put "$FAIL_PAGES/reject-end" "0x${text[1]}"
 }
 
-# For starving the module's code in any task. The task that ends a transition
-# cannot be marked: livepatch hangs or warns when it gets no memory.
+# For starving the module's code in any task, and nothing else.
 aim_at_module() {
 	aim_at_pages
 	only_for_module "$FAILSLAB"
@@ -98,16 +97,17 @@ taking_over() {
 	standin create 0
 	cm-traffic open live count=2000 vf=1-4
 	while :; do
+		load_module
+		hand_back
 		mark_log
-		standin stall
-		insert mlx4_cm_pv
 		aim_at_module
 		# No sooner: the C code keeps a request for 30 s, and the steps above take longer.
 		send 0 in req vf=5 local=$((100 + failures))
 		starve "$bytes" N
-		standin resume
-		wait_for_transition
+		# The hooks need memory too, and are set in the first round that has some for them.
+		take_over 2>/dev/null || true
 		feed
+		! holds "$CM_PV/state" failed || { unload_module && bytes=$((bytes + 4096)) && continue; }
 		holds "$CM_PV/state" out-of-memory || break
 
 		expect_log "mlx4_0: out of memory while taking over, the C code keeps serving"
@@ -134,7 +134,7 @@ handing_back() {
 	cm-traffic open live count=200
 	aim_at_module
 	starve 20000 N
-	put "$PATCH/enabled" 0
+	hand_back
 	feed
 	unload_module
 	kept=$(standin c-entries 0)

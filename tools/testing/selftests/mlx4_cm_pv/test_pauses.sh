@@ -35,34 +35,28 @@ watched() {
 	expect_between "the longest wait for the CPU" "$(<longest)" 5 50
 }
 
-# The handlers are locked out for as long as reclaim is forbidden.
+# The handlers are locked out for as long as I/O or reclaim is forbidden.
 lock_out() {
-	awk '/ (forbid|allow):/ { sub(/: (forbid|allow):.*/, ""); span = $NF - last; last = $NF }
+	awk '/ (forbid|allow)_[a-z]+:/ { sub(/: (forbid|allow)_[a-z]+:.*/, ""); span = $NF - last; last = $NF }
 		END { printf "%d\n", span * 1000 }' "$TRACING/trace"
 }
 
-finish_attaching() {
-	standin resume
-	wait_for_transition
-}
-
 both_ways() {
+	load_module
+	hand_back
 	standin create 0
 	cm-traffic open many vf=1-64 count=640000
-	standin stall
-	insert mlx4_cm_pv
-	printf 'p:pauses/%s mlx4_cm_pv:cm_pv_%s_reclaim\n' forbid forbid allow allow \
-		>"$TRACING/kprobe_events"
+	printf 'p:pauses/%s mlx4_cm_pv:cm_pv_%s\n' {forbid,allow}_{io,reclaim}{,} >"$TRACING/kprobe_events"
 	trap 'put "$TRACING/events/pauses/enable" 0; : >"$TRACING/kprobe_events"' EXIT
 	put "$TRACING/events/pauses/enable" 1
 
-	watched attaching finish_attaching
+	watched attaching take_over
 	expect_attrs mlx4_0 entries/total=640000
 	echo "attaching held MADs for $(lock_out) M instructions"
 	expect_between "the lock-out" "$(lock_out)" 10 500
 	expect_c_entries 0
 
-	watched detaching disable_patch mlx4_cm_pv
+	watched detaching hand_back
 	expect_attrs mlx4_0 lost=0
 	echo "detaching held MADs for $(lock_out) M instructions"
 }

@@ -97,4 +97,33 @@ while_attaching_and_detaching() {
 	end_race
 }
 
-run_cases while_attached while_attaching_and_detaching
+reload_driver() {
+	modprobe mlx4_ib
+	standin create 0 master 4
+	cm-traffic open passing count=20 vf=1-4
+	close passing
+	standin destroy 0
+	# The module's look-ups hold the driver for a moment.
+	wait_for 60 try_rmmod mlx4_ib
+	echo >>reloads
+}
+
+while_the_driver_comes_and_goes() {
+	local cycles=0
+	: >racing
+	: >reloads
+	repeat reload_driver
+	while ((cycles++ < 15 || $(wc -l <reloads) < 15)); do
+		load_module
+		hand_back
+		take_over
+		unload_module
+		kill -0 "${loops[0]}"
+	done
+	rm racing
+	wait "${loops[0]}"
+	echo "$cycles loads of the module, $(wc -l <reloads) of mlx4_ib, $(count_log ": attached") attaches"
+	expect_eq "the complaints" "$(module_log | grep -vE '^mlx4_0: (attached|detached)' || true)" ""
+}
+
+run_cases while_attached while_attaching_and_detaching while_the_driver_comes_and_goes

@@ -10,18 +10,12 @@
 
 preload cmp dd head
 
-# All that should survive, less the times that run on.
-describe() {
-	sed -E 's/ (expires|age)=[0-9]+/ \1=N/g' "$ENTRIES" | sort
-	cat "$CM_PV"/{requests,counters/*,functions/[12]/{quota,entries/total}}
-}
-
 save_some() {
 	attach
 	cm-traffic open live vf=1-2 count=200 until=each
 	put "$CM_PV/functions/2/quota" 500
 	describe >before
-	disable_patch mlx4_cm_pv
+	hand_back
 	cat "$CM_PV/saved" >records
 }
 

@@ -28,13 +28,12 @@ hog() {
 
 a_take_over_is_refused_with_the_figure() {
 	local needed
+	load_module
+	hand_back
 	standin create 0
 	cm-traffic open live vf=1-4 count="$CONNECTIONS" role=active
-	standin stall
-	insert mlx4_cm_pv
 	hog $((6 * MIB))
-	standin resume
-	wait_for_transition
+	take_over
 	expect_attrs mlx4_0 state=out-of-memory
 	needed=$(<"$CM_PV/memory_needed")
 	expect_between "the memory needed" "$needed" $((13 * MIB)) $((16 * MIB))
@@ -50,7 +49,7 @@ a_forced_hand_back_stops_short() {
 	cm-traffic open closing vf=5 count=5000 role=active until=drep
 	cm-traffic open live vf=1-4 count="$CONNECTIONS" role=active
 	hog $((12 * MIB))
-	disable_patch mlx4_cm_pv
+	hand_back
 	rm hog/*
 	kept=$(standin c-entries 0)
 	expect_between "the number handed back" "$kept" 1000 $((CONNECTIONS - 1))
@@ -68,7 +67,7 @@ the_figure_is_enough_for_a_hand_back() {
 	needed=$(<"$CM_PV/memory_needed")
 	expect_between "the memory needed" "$needed" $((18 * MIB)) $((21 * MIB))
 	hog $((needed + 2 * MIB))
-	disable_patch mlx4_cm_pv
+	hand_back
 	expect_attrs mlx4_0 lost=0
 	expect_c_entries "$CONNECTIONS"
 	expect_nobody_killed

@@ -89,15 +89,4 @@ free() {
 	expect_trace "$entry state=closing reason=disconnected $OPENING"
 }
 
-serves_without_them() {
-	attach
-	send 0 out req local=10
-	expect_attrs mlx4_0 entries/total=1
-	[ ! -e "$TRACING/events/mlx4_cm_pv" ] || fail "there are trace events after all"
-}
-
-load_standin
-load_module
-unload_module
-kernel_traces_livepatches || run_cases serves_without_them
 run_cases translate drop drops_are_traced_past_the_rate_limit state free

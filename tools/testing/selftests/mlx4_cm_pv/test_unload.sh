@@ -8,17 +8,16 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
-# An open file may keep the module in, but only until it is closed.
+TAINT_LIVEPATCH=$((1 << 15))
+
+# An open file must not keep the module in.
 unload_with_file_open() {
 	local file
 	exec {file}<"$1"
 	[ "$2" = unread ] || read -r -n 1 -u "$file"
-	disable_patch mlx4_cm_pv
-	sleep 1
-	rmmod mlx4_cm_pv 2>/dev/null || true
+	rmmod mlx4_cm_pv
 	cat <&"$file" >/dev/null 2>&1 || true
 	exec {file}<&-
-	[ ! -d /sys/module/mlx4_cm_pv ] || unload_module
 }
 
 twenty_cycles() {
@@ -61,12 +60,11 @@ nothing_is_left_behind() {
 	standin reset 0 1
 }
 
-rmmod_is_refused_while_attached() {
+the_kernel_is_not_marked_as_livepatched() {
+	local before=$(($(</proc/sys/kernel/tainted) & TAINT_LIVEPATCH))
 	attach
-	cm-traffic open live count=10
-	expect_failure "in use" rmmod mlx4_cm_pv
-	expect_attrs mlx4_0 state=attached
-	close live
+	[[ $(</sys/module/mlx4_cm_pv/taint) != *K* ]] || fail "the module has the taint K"
+	expect_eq "the kernel's taint K" $(($(</proc/sys/kernel/tainted) & TAINT_LIVEPATCH)) "$before"
 }
 
-run_cases twenty_cycles nothing_is_left_behind rmmod_is_refused_while_attached
+run_cases twenty_cycles nothing_is_left_behind the_kernel_is_not_marked_as_livepatched

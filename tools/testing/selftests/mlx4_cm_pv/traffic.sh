@@ -16,6 +16,7 @@ cd "$(mktemp -d)" || exit
 
 CM_PV=/sys/class/infiniband/mlx4_0/cm_pv
 PARAMETERS=/sys/module/mlx4_cm_pv/parameters
+STANDIN=/sys/module/mlx4_cm_standin/parameters
 ENTRIES=/sys/kernel/debug/mlx4_cm_pv/entries
 ENOENT=-2 ENOMEM=-12 EINVAL=-22
 
@@ -46,6 +47,16 @@ connect() {
 	send 0 out rtu vf="$1" local="$2" remote=7
 }
 
+# qpn FUNCTION ID: the QP of that connection in a set.
+qpn() {
+	echo $((($1 << 16) + $2))
+}
+
+# hold_qps FUNCTION COUNT: it gets the QPs of its connections with ids from 1 on.
+hold_qps() {
+	standin create-qp 0 "$1" "$(qpn "$1" 1)" "$2"
+}
+
 # disconnect FUNCTION ID
 disconnect() {
 	send 0 out dreq vf="$1" local="$2" remote=7
@@ -65,6 +76,12 @@ close() {
 # expect_c_entries COUNT [DEVICE]
 expect_c_entries() {
 	expect_eq "the number of the C code's entries" "$(standin c-entries "${2:-0}")" "$1"
+}
+
+# describe: all that a hand-over should keep of functions 1 and 2, less the times that run on.
+describe() {
+	sed -E 's/ (expires|age)=[0-9]+/ \1=N/g' "$ENTRIES" | sort
+	cat "$CM_PV"/{requests,counters/*,functions/[12]/{quota,entries/total}}
 }
 
 # start NAME churn|noise [KEY=VALUE...]: traffic that goes on until 'stop NAME'.

@@ -10,11 +10,13 @@
 //! An `Err` means that the stand-in could not make the call. The entry point's own verdict is a
 //! status: zero, or a negative errno for a dropped MAD.
 
+mod memory;
 mod uapi;
 
 use std::{fs::File, io, sync::Arc};
 
-pub use uapi::{Call, Clock, Kind};
+pub use memory::kernel_kib;
+pub use uapi::{Call, Caller, Clock, Kind};
 use uapi::{Command, Control};
 
 /// A management datagram.
@@ -42,7 +44,7 @@ pub fn default_guid(device: u32, port: u8, function: u32) -> u64 {
 pub struct Device {
     file: Arc<File>,
     index: u32,
-    stalled: bool,
+    caller: Caller,
 }
 
 impl Device {
@@ -55,7 +57,7 @@ impl Device {
         Ok(Self {
             file: Arc::new(file),
             index,
-            stalled: false,
+            caller: Caller::Queue,
         })
     }
 
@@ -132,7 +134,7 @@ impl Device {
 
     /// Makes the calls in order, in one system call, and fills in their results.
     pub fn batch(&self, calls: &mut [Call]) -> io::Result<()> {
-        uapi::batch(&self.file, self.index, self.stalled, calls).map_err(|e| self.explain(e))
+        uapi::batch(&self.file, self.index, self.caller, calls).map_err(|e| self.explain(e))
     }
 
     /// Resets a function: [`Self::shut_down`], then [`Self::start`].
@@ -180,22 +182,42 @@ impl Device {
         uapi::clock(&self.file)
     }
 
-    /// Starts the kernel thread `standin_stall`, one for all devices. A livepatch transition that
-    /// begins afterwards cannot end until [`Self::resume`], except by being reversed.
+    /// Lets a function hold `count` QPs, numbered from `first`. It holds no others.
+    pub fn create_qps(&self, function: u8, first: u32, count: u32) -> io::Result<()> {
+        self.control_qps(Command::CreateQps, function, first, count)
+    }
+
+    /// Takes such QPs away again.
+    pub fn destroy_qps(&self, function: u8, first: u32, count: u32) -> io::Result<()> {
+        self.control_qps(Command::DestroyQps, function, first, count)
+    }
+
+    fn control_qps(
+        &self,
+        command: Command,
+        function: u8,
+        first: u32,
+        count: u32,
+    ) -> io::Result<()> {
+        let range = (u64::from(first) << 32) | u64::from(count);
+        self.control(command, 0, function.into(), range).map(drop)
+    }
+
+    /// Sets a trap, one for all devices, in the kernel function that the stand-in's parameter
+    /// `stall_in` names.
     pub fn stall(&self) -> io::Result<()> {
         self.control(Command::Stall, 0, 0, 0).map(drop)
     }
 
-    /// Ends the thread of [`Self::stall`].
+    /// Removes the trap, and wakes the call that is in it.
     pub fn resume(&self) -> io::Result<()> {
         self.control(Command::Resume, 0, 0, 0).map(drop)
     }
 
-    /// A handle whose MADs pass on the thread of [`Self::stall`], and so through the code from
-    /// before the transition.
-    pub fn on_stalled_thread(&self) -> Self {
+    /// A handle whose calls are made by another caller.
+    pub fn with_caller(&self, caller: Caller) -> Self {
         Self {
-            stalled: true,
+            caller,
             ..self.clone()
         }
     }
@@ -218,8 +240,10 @@ impl Device {
             Some(libc::ENOPKG) => "mlx4_ib is not loaded",
             Some(libc::EOPNOTSUPP) => "it is not a master",
             Some(libc::EINVAL) => "the port, function or number of VFs is out of range",
-            Some(libc::EALREADY) => "a thread is stalled already",
-            Some(libc::ESRCH) => "no thread is stalled",
+            Some(libc::EALREADY) => "the trap is set already",
+            Some(libc::ESRCH) => "no trap is set",
+            Some(libc::EADDRINUSE) => "a function holds that QP already",
+            Some(libc::EADDRNOTAVAIL) => "the function does not hold that QP",
             _ => &error.to_string(),
         };
         let text = format!("stand-in device {}: {cause}", self.index);

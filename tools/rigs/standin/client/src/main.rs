@@ -36,10 +36,24 @@ enum Command {
     NextId { device: u32, id: u32 },
     /// Print how many entries the C code holds
     CEntries { device: u32 },
-    /// Hold livepatch transitions open
+    /// Let a function hold QPs
+    CreateQp(Qps),
+    /// Take them away again
+    DestroyQp(Qps),
+    /// Set a trap in the kernel function that the module's parameter stall_in names
     Stall,
-    /// Let them end
+    /// Remove the trap, and wake the call that is in it
     Resume,
+}
+
+#[derive(clap::Args)]
+struct Qps {
+    device: u32,
+    function: u8,
+    /// The first one's number
+    first: u32,
+    #[arg(default_value_t = 1)]
+    count: u32,
 }
 
 fn run(command: Command) -> io::Result<()> {
@@ -59,6 +73,12 @@ fn run(command: Command) -> io::Result<()> {
         } => println!("{:#018x}", Device::open(device)?.guid(port, function)?),
         Command::NextId { device, id } => Device::open(device)?.set_pv_id_next(id)?,
         Command::CEntries { device } => println!("{}", Device::open(device)?.c_entries()?),
+        Command::CreateQp(qps) => {
+            Device::open(qps.device)?.create_qps(qps.function, qps.first, qps.count)?
+        }
+        Command::DestroyQp(qps) => {
+            Device::open(qps.device)?.destroy_qps(qps.function, qps.first, qps.count)?
+        }
         Command::Stall => Device::open(0)?.stall()?,
         Command::Resume => Device::open(0)?.resume()?,
     }

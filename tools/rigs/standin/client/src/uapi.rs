@@ -34,6 +34,8 @@ pub(crate) enum Command {
     CountCEntries,
     Stall,
     Resume,
+    CreateQps,
+    DestroyQps,
 }
 
 #[repr(C)]
@@ -101,10 +103,22 @@ impl Call {
     }
 }
 
+/// Who makes the calls of a batch.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum Caller {
+    /// The port's ordered queue, as in the driver.
+    Queue,
+    /// The same, and a call that runs into the trap of `Device::stall` sleeps there.
+    StallingQueue,
+    /// The sender's own task. No take-over waits for it, so none may be under way.
+    Sender,
+}
+
 #[repr(C)]
 struct Batch {
     device: u32,
-    stalled: u32,
+    caller: Caller,
     count: u64,
     calls: u64,
 }
@@ -147,10 +161,15 @@ pub(crate) fn control(file: &File, mut control: Control) -> io::Result<u64> {
     unsafe { ioctl(file, READ | WRITE, 0xc0, &mut control) }.map(|()| control.value)
 }
 
-pub(crate) fn batch(file: &File, device: u32, stalled: bool, calls: &mut [Call]) -> io::Result<()> {
+pub(crate) fn batch(
+    file: &File,
+    device: u32,
+    caller: Caller,
+    calls: &mut [Call],
+) -> io::Result<()> {
     let mut batch = Batch {
         device,
-        stalled: stalled.into(),
+        caller,
         count: calls.len() as u64,
         calls: calls.as_mut_ptr() as u64,
     };

@@ -42,7 +42,7 @@ pub struct Route {
     pub port: u8,
     #[arg(long, global = true, default_value = "ib")]
     pub link: Link,
-    /// Send on the thread of 'standin stall'
+    /// Sleep in the trap of 'standin stall'
     #[arg(long, global = true, default_value = "no")]
     #[arg(action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     pub stalled: bool,

@@ -98,9 +98,10 @@ impl Connection {
         self.peer_cm_id().into()
     }
 
-    /// The function's QP and the peer's.
+    /// The function's QP and the peer's. A QP has one owner, so each function has its own range.
     fn qpns(&self) -> [u64; 2] {
-        [0x40_0000, 0x80_0000].map(|first| first + u64::from(self.sl_cm_id % 0x40_0000))
+        let own = ((u64::from(self.function) << 16) + u64::from(self.sl_cm_id)) % 0x80_0000;
+        [own, 0x80_0000 + own]
     }
 
     /// A message as rdma_cm would send it. Each pair has the sender first.

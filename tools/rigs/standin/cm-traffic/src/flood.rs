@@ -2,11 +2,12 @@
 
 //! Floods of REQs, with what they cost the kernel.
 
-use std::{fmt, fs};
+use std::fmt;
 
 use anyhow::{ensure, Result};
 use clap::ValueEnum;
 use mad::{Field, Mad, Message};
+use standin::kernel_kib;
 
 use crate::{
     connection::PEER_GUID,
@@ -64,17 +65,6 @@ impl fmt::Display for Cost {
             self.passed, self.refused, self.peak_kib
         )
     }
-}
-
-/// What the kernel's allocators have handed out.
-fn kernel_kib() -> Result<u64> {
-    let mut total = 0;
-    for line in fs::read_to_string("/proc/meminfo")?.lines() {
-        if let Some(("Slab" | "VmallocUsed" | "Percpu", size)) = line.split_once(':') {
-            total += size.trim_end_matches("kB").trim().parse::<u64>()?;
-        }
-    }
-    Ok(total)
 }
 
 /// Sends `count` REQs from `function`, or to it if `inbound`.

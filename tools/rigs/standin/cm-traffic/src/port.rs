@@ -5,7 +5,7 @@
 
 use anyhow::{ensure, Result};
 use mad::{Field, Mad, Message};
-use standin::{default_guid, Call, Device};
+use standin::{default_guid, Call, Caller, Device};
 
 use crate::{
     cli::{Link, Route},
@@ -47,7 +47,7 @@ impl Port {
     pub fn open(route: &Route) -> Result<Self> {
         let mut device = Device::open(route.device)?;
         if route.stalled {
-            device = device.on_stalled_thread();
+            device = device.with_caller(Caller::StallingQueue);
         }
         Ok(Self {
             device,

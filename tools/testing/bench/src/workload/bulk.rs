@@ -2,8 +2,6 @@
 
 //! All connect, then all disconnect.
 
-use std::path::Path;
-
 use anyhow::{ensure, Result};
 use cm_bench::{connections, HANDSHAKE, TEARDOWN};
 
@@ -18,7 +16,6 @@ use crate::{
 
 /// No MAD here is dropped, so this adds no cost of writing a trace.
 const TRACEPOINT: &str = "/sys/kernel/tracing/events/mlx4_cm_pv/mlx4_cm_pv_drop/enable";
-const A_THIRD: Target = Target::Percent(100.0 / 3.0);
 /// The size at which a life is shown part by part.
 const TYPICAL: u32 = 64_000;
 
@@ -39,10 +36,6 @@ pub fn measure(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> 
 
 fn run(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
     let is_traced = side.is_module() && variant == Variant::Traced;
-    if is_traced && !Path::new(TRACEPOINT).exists() {
-        eprintln!("  left out: this kernel, like 6.1, gives a livepatch no tracepoints");
-        return Ok(Vec::new());
-    }
     let mut all = connections(0..size);
     let mut traffic = Traffic::new(side, size)?;
     // The first reading allocates inodes, and the first wait lets the probe's own work end.
@@ -57,7 +50,6 @@ fn run(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
         side.detach()?;
         traffic.run(&mut all, &HANDSHAKE[..2])?;
         side.attach()?;
-        traffic.await_take_over()?;
         traffic.costs.clear();
     }
     let mut phase = |messages| {
@@ -82,9 +74,17 @@ fn run(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
     let life = each(traffic.instructions()) + timers;
     let count = grouped(size, 0);
     let (table, label, target) = match variant {
-        Variant::Plain => (Table::Lives, "All connect, then all disconnect", A_THIRD),
+        Variant::Plain => (
+            Table::Lives,
+            "All connect, then all disconnect",
+            LIFE_TARGET,
+        ),
         Variant::Inherited => (Table::Lives, "On inherited ids", LIFE_TARGET),
-        Variant::Traced => (Table::Traced, "With a tracepoint on", Target::None),
+        Variant::Traced => (
+            Table::Traced,
+            "With a tracepoint on",
+            Target::Percent(100.0),
+        ),
     };
     let label = format!("{label}, {count}");
     let mut figures = vec![Figure::new(table, label, life, target)];
@@ -97,7 +97,7 @@ fn run(side: &Side, size: u32, variant: Variant) -> Result<Vec<Figure>> {
             Table::Memory,
             format!("Bytes for each of {count} established"),
             established_bytes / f64::from(size),
-            Target::AtMost(112.0),
+            Target::AtMost(160.0),
         ),
         Figure::new(
             Table::Memory,

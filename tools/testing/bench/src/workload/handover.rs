@@ -11,6 +11,7 @@ use std::{
 use anyhow::Result;
 use cm_bench::{connections, Connection, HANDSHAKE, TEARDOWN};
 use mad::{Mad, Message};
+use standin::Caller;
 
 use super::LARGE;
 use crate::{
@@ -42,9 +43,10 @@ fn watch(
     action: impl FnOnce() -> Result<()>,
 ) -> Result<(f64, f64)> {
     let done = AtomicBool::new(false);
+    let device = traffic.device.with_caller(Caller::Queue);
     let resend_rtu = || {
         let rtu = call(connection, Mad::new(Message::Rtu));
-        check(&mut connection, Message::Rtu, &traffic.device.call(rtu)?)
+        check(&mut connection, Message::Rtu, &device.call(rtu)?)
     };
     thread::scope(|scope| {
         let sender = scope.spawn(|| longest_round(&done, resend_rtu));
@@ -67,10 +69,7 @@ pub fn measure(side: &Side, size: u32) -> Result<Vec<Figure>> {
     side.detach()?;
     // No wait follows, so the C code also holds a request record for each passive connection.
     traffic.run(&mut all, &HANDSHAKE)?;
-    let attaching = watch(&traffic, all[0], || {
-        side.attach()?;
-        traffic.await_take_over()
-    })?;
+    let attaching = watch(&traffic, all[0], || side.attach())?;
     let detaching = watch(&traffic, all[0], || side.detach())?;
     // A sample of them shows that both hand-overs did their job.
     let mut sample: Vec<_> = all.into_iter().step_by(101).collect();
