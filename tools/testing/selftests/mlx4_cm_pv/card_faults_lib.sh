@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# Faults that are staged on either kind of link. TABLE is the heading of the
-# table in Documentation/card-faults.rst that their outcomes must agree with.
+# Faults that are staged on either kind of link. OUTCOMES has a line for each:
+# its name, and its outcome on C code that times handshakes, on C code that does
+# not, and on the module.
 
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_lib.sh
 . "$(dirname "$0")/card_lib.sh"
 
 # expect_outcome FAULT OUTCOME: for whichever of the two is serving.
 expect_outcome() {
-	local documented
-	documented=$(sed -n "/^$TABLE\$/,\$p" /project/Documentation/card-faults.rst |
-		awk -F '  +' -v fault="$1" -v column="$column" '$1 == fault && NF > 1 && !found++ { print $column }')
-	expect_eq "the outcome of '$1'" "$2" "$documented"
+	local expected
+	expected=$(awk -F ' *[|] *' -v fault="$1" -v column="$column" '$1 == fault { print $column }' <<<"$OUTCOMES")
+	expect_eq "the outcome of '$1'" "$2" "$expected"
 	echo "$1: $2"
 }
 

@@ -7,7 +7,15 @@
 # guest: none
 # timeout: 3000
 
-TABLE=InfiniBand
+OUTCOMES='
+Dropped RTU        | server is not told    | server is told        | server is told
+Timeout REJ        | server accepts nobody | server accepts nobody | server is told
+SIDR               | udaddy fails          | udaddy fails          | udaddy passes
+SIDR without a GRH | udaddy fails          | udaddy fails          | udaddy fails
+Killed VF          | entry stays           | entry stays           | entry is freed
+Rebooted guest     | first DREQ answered   | first DREQ answered   | first DREQ answered
+Rebooted, no GRH   | first DREQ answered   | first DREQ answered   | first DREQ answered'
+
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_faults_lib.sh
 . "$(dirname "$0")/card_faults_lib.sh"
 

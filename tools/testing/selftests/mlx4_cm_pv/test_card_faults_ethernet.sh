@@ -7,7 +7,18 @@
 # guest: none
 # timeout: 3000
 
-LINK=eth,eth TABLE=Ethernet
+OUTCOMES='
+Dropped RTU           | server is not told    | server is told        | server is told
+Timeout REJ           | server accepts nobody | server accepts nobody | server is told
+SIDR                  | udaddy passes         | udaddy passes         | udaddy passes
+Killed VF             | entry stays           | entry stays           | entry is freed
+Rebooted guest        | first DREQ answered   | first DREQ answered   | first DREQ answered
+NVMe, lost RTU        | reads resume          | reads resume          | reads resume
+NVMe, cables pulled   | reads resume          | reads resume          | reads resume
+NVMe, bond fails over | reads resume          | reads resume          | reads resume
+NVMe, rebooted host   | reads resume          | reads resume          | reads resume'
+
+LINK=eth,eth
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/card_faults_lib.sh
 . "$(dirname "$0")/card_faults_lib.sh"
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Real clients meet faults, on the C code and on the module. Prints the table of
-# Documentation/rigs.rst, and fails if a cell is not as written here.
+# Real clients meet faults, on the C code and on the module. Prints a table of the
+# outcomes, and fails if a cell is not as written here.
 #
 # suite: long
 # guest: --clock skip --memory 2G
