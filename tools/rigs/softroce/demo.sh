@@ -70,8 +70,7 @@ load() {
 	echo "  # insmod mlx4_cm_pv.ko debug=1"
 	dmesg --clear
 	insmod "$MODULES/mlx4_cm_pv.ko" debug=1
-	softroce_await 60 grep -qx 0 /sys/kernel/livepatch/mlx4_cm_pv/transition
-	softroce_await 60 grep -qx attached /sys/class/infiniband/mlx4_0/cm_pv/state
+	grep -qx attached /sys/class/infiniband/mlx4_0/cm_pv/state
 	show_dmesg
 }
 
@@ -142,9 +141,7 @@ clean_up() {
 
 unload() {
 	heading "8. Unload the module"
-	echo "  # echo 0 >/sys/kernel/livepatch/mlx4_cm_pv/enabled; rmmod mlx4_cm_pv"
-	echo 0 >/sys/kernel/livepatch/mlx4_cm_pv/enabled
-	softroce_await 60 grep -qx 0 /sys/module/mlx4_cm_pv/refcnt
+	echo "  # rmmod mlx4_cm_pv"
 	rmmod mlx4_cm_pv
 	show_dmesg
 }
