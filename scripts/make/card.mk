@@ -13,8 +13,11 @@ shell-card: module card
 	@$(NEED) tmux socat </dev/null
 	@$(IN) tools/rigs/card/shell
 
-.PHONY: card-clients
-test-long: tshark card-clients
+.PHONY: card-clients tunnel-meter
+test-long: tshark card-clients tunnel-meter
+
+tunnel-meter: driver
+	@$(call test_modules,tools/rigs/card/tunnel_meter,tunnel_meter)
 
 card-clients:
 	@$(NEED) nfs-kernel-server open-iscsi perftest

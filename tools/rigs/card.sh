@@ -50,7 +50,7 @@ card_control() {
 
 # card_boot GUEST [FUNCTION...]: starts a guest with the function of its name, or
 # with those given. It does not wait; the first 'on' does. With CARD_CLOCK=count,
-# each instruction takes the guest one nanosecond.
+# each instruction takes the guest one nanosecond. CARD_CPUS is its number of CPUs.
 card_boot() {
 	local guest=$1 at=$card/$1 function port=0 argument options qemu
 	[ $# = 1 ] || shift
@@ -72,8 +72,8 @@ card_boot() {
 	done
 	{
 		local status=0
-		/project/scripts/vm --name "$CARD_NAME-$guest" --timeout "$CARD_TIMEOUT" "${options[@]}" \
-			tools/rigs/card/guest || status=$?
+		/project/scripts/vm --name "$CARD_NAME-$guest" --timeout "$CARD_TIMEOUT" --cpus "${CARD_CPUS:-1}" \
+			"${options[@]}" tools/rigs/card/guest || status=$?
 		echo "$status" >"$at.status"
 	} >"$at.errors" 2>&1 &
 }
@@ -155,17 +155,20 @@ card_await_end() {
 	done
 }
 
+# card_power_off GUEST: fails if it had crashed or warned.
+card_power_off() {
+	echo 1<>"$card/$1.in"
+	card_await_end "$1"
+	rm "$card/$1.in"
+	[ "$(<"$card/$1.status")" = 0 ] || card_error "$(<"$card/$1.errors")"
+}
+
 # Shuts the guests down, the PF's last. Fails if one of them had crashed or
 # warned, or if the model met a command that it does not know.
 card_finish() {
-	local file guest status=0
+	local file status=0
 	for file in "$card"/vf*.in "$card/pf.in"; do
-		[ -e "$file" ] || continue
-		guest=$(basename "$file" .in)
-		echo 1<>"$file"
-		card_await_end "$guest"
-		[ "$(<"$card/$guest.status")" = 0 ] || card_error "$(<"$card/$guest.errors")" || status=1
-		rm "$file"
+		[ ! -e "$file" ] || card_power_off "$(basename "$file" .in)" || status=1
 	done
 	card_control status | grep -qx 'unknown commands: 0' ||
 		card_error "the model failed: $(grep -A 3 -E 'unknown command|panicked' "$card_log")" || status=1

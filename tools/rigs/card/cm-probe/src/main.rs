@@ -12,13 +12,14 @@ use clap::Parser;
 use mad::Message;
 use rdma_cm::{Channel, EventKind, Id};
 use std::{
-    net::{Ipv6Addr, SocketAddrV4},
-    num::ParseIntError,
+    net::SocketAddrV4,
+    num::{NonZeroU32, ParseIntError},
     path::PathBuf,
     process::ExitCode,
     thread,
     time::Duration,
 };
+use umad::Route;
 
 const LOCAL_ID: usize = 24;
 const REMOTE_ID: usize = 28;
@@ -31,11 +32,29 @@ enum Command {
         /// The REQ's local id, in hex
         #[arg(value_parser = parse_id)]
         id: u32,
-        lid: u16,
-        gid: Ipv6Addr,
+        #[command(flatten)]
+        route: Route,
     },
     /// Send so many REQs through umad, and wait for no answer
-    Flood { count: u32, lid: u16, gid: Ipv6Addr },
+    Flood {
+        count: u32,
+        /// Send no more than this many a second
+        #[arg(long)]
+        rate: Option<NonZeroU32>,
+        #[command(flatten)]
+        route: Route,
+    },
+    /// Send a DREQ through umad, and wait for no answer
+    Disconnect {
+        /// The DREQ's local id, in hex
+        #[arg(value_parser = parse_id)]
+        local: u32,
+        /// Its remote id, in hex
+        #[arg(value_parser = parse_id)]
+        remote: u32,
+        #[command(flatten)]
+        route: Route,
+    },
     /// Accept one connection without waiting for its RTU
     Accept {
         address: SocketAddrV4,
@@ -102,12 +121,17 @@ fn request(channel: &Channel, address: SocketAddrV4) -> Result<Id> {
 
 fn run(command: Command) -> Result<()> {
     match command {
-        Command::Request { id, lid, gid } => {
-            let answer = describe(&umad::request(id, lid, gid)?);
+        Command::Request { id, route } => {
+            let answer = describe(&umad::request(id, &route)?);
             println!("{}", answer.context("the answer is no CM message")?);
             Ok(())
         }
-        Command::Flood { count, lid, gid } => umad::flood(count, lid, gid),
+        Command::Flood { count, rate, route } => umad::flood(count, rate, &route),
+        Command::Disconnect {
+            local,
+            remote,
+            route,
+        } => umad::disconnect(local, remote, &route),
         Command::Accept { address, after } => {
             accept(&Channel::new()?, address, Duration::from_secs(after))
         }

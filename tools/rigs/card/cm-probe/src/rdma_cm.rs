@@ -90,6 +90,7 @@ pub enum EventKind {
     ConnectResponse = 5,
     Established = 9,
     Disconnected = 10,
+    AddressChanged = 14,
 }
 
 pub struct Channel(*mut c_void);
@@ -124,6 +125,10 @@ impl Channel {
         let event = unsafe { *pointer };
         call!(rdma_ack_cm_event(pointer))?;
         let Event { kind, status, .. } = event;
+        // A bond's fail-over tells every id on it, and ends none.
+        if kind == EventKind::AddressChanged as c_int {
+            return self.expect(wanted);
+        }
         if kind != wanted as c_int {
             bail!("event {kind} with status {status} came in place of {wanted:?}");
         }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Sends a REQ past ib_cm, which would choose the id itself.
+//! Sends CM messages past ib_cm, which would choose the ids itself.
 
 use anyhow::{ensure, Context, Result};
 use mad::{Field, Mad, Message};
@@ -8,11 +8,12 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     net::Ipv6Addr,
+    num::NonZeroU32,
     os::fd::AsRawFd,
-    process,
+    process, thread,
+    time::{Duration, Instant},
 };
 
-const DEVICE: &str = "/dev/infiniband/umad0";
 const ENABLE_PKEY: libc::Ioctl = 0x1b03;
 const REGISTER_AGENT: libc::Ioctl = 0xc01c_1b01;
 
@@ -35,6 +36,10 @@ const HEADER_AGENT: usize = 0;
 const HEADER_QP: usize = 20;
 const HEADER_QKEY: usize = 24;
 const HEADER_LID: usize = 28;
+const HEADER_HAS_GRH: usize = 32;
+const HEADER_GID_INDEX: usize = 33;
+const HEADER_HOP_LIMIT: usize = 34;
+const HEADER_GID: usize = 36;
 const QP1_QKEY: u32 = 0x8001_0000;
 
 const METHOD_SEND: u32 = 3;
@@ -67,44 +72,91 @@ fn put<const SIZE: usize>(buffer: &mut [u8], at: usize, value: [u8; SIZE]) {
     buffer[at..][..SIZE].copy_from_slice(&value);
 }
 
-fn open() -> Result<File> {
-    (File::options().read(true).write(true).open(DEVICE)).context(DEVICE)
+/// The way that a MAD takes.
+#[derive(clap::Args)]
+pub struct Route {
+    /// The destination's LID; Ethernet ignores it
+    lid: u16,
+    /// The destination's GID
+    gid: Ipv6Addr,
+    /// The port to send from, counted through all devices
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    port: u8,
+    /// Send with a GRH, as Ethernet must, from the port's GID with this index
+    #[arg(long, value_name = "INDEX")]
+    from_gid: Option<u8>,
 }
 
-fn req(agent: u32, id: u32, transaction: [u8; 4], lid: u16, target: Ipv6Addr) -> Vec<u8> {
-    let mut header = [0; HEADER_SIZE];
-    put(&mut header, HEADER_AGENT, agent.to_ne_bytes());
-    put(&mut header, HEADER_QP, 1u32.to_be_bytes());
-    put(&mut header, HEADER_QKEY, QP1_QKEY.to_be_bytes());
-    put(&mut header, HEADER_LID, lid.to_be_bytes());
-    let mut mad = Mad::new(Message::Req).with(Field::Local, id.into()).0;
-    put(&mut mad, TRANSACTION, transaction);
-    put(&mut mad, REQ_TARGET_GID, target.octets());
-    [&header[..], &mad].concat()
+struct Agent<'a> {
+    device: File,
+    number: u32,
+    route: &'a Route,
 }
 
-/// Sends REQs, each with an id of its own, and waits for no answer.
-pub fn flood(count: u32, lid: u16, target: Ipv6Addr) -> Result<()> {
-    let mut device = open()?;
-    let agent = register(&device, 0).context("cannot register for the CM class")?;
+impl<'a> Agent<'a> {
+    fn new(route: &'a Route, methods: u32) -> Result<Self> {
+        let path = format!("/dev/infiniband/umad{}", route.port - 1);
+        let device = (File::options().read(true).write(true).open(&path)).context(path)?;
+        let number = register(&device, methods)
+            .context("cannot register for the CM class; is ib_cm loaded?")?;
+        Ok(Self {
+            device,
+            number,
+            route,
+        })
+    }
+
+    fn send(&mut self, mut mad: Mad, transaction: [u8; 4]) -> Result<()> {
+        let mut header = [0; HEADER_SIZE];
+        put(&mut header, HEADER_AGENT, self.number.to_ne_bytes());
+        put(&mut header, HEADER_QP, 1u32.to_be_bytes());
+        put(&mut header, HEADER_QKEY, QP1_QKEY.to_be_bytes());
+        put(&mut header, HEADER_LID, self.route.lid.to_be_bytes());
+        if let Some(index) = self.route.from_gid {
+            header[HEADER_HAS_GRH] = 1;
+            header[HEADER_GID_INDEX] = index;
+            header[HEADER_HOP_LIMIT] = 1;
+            put(&mut header, HEADER_GID, self.route.gid.octets());
+        }
+        put(&mut mad.0, TRANSACTION, transaction);
+        (self.device.write_all(&[&header[..], &mad.0].concat())).context("cannot send a MAD")
+    }
+}
+
+fn req(id: u32, route: &Route) -> Mad {
+    let mut mad = Mad::new(Message::Req).with(Field::Local, id.into());
+    put(&mut mad.0, REQ_TARGET_GID, route.gid.octets());
+    mad
+}
+
+/// Sends REQs, each with an id of its own and at most `rate` a second, and waits for no answer.
+pub fn flood(count: u32, rate: Option<NonZeroU32>, route: &Route) -> Result<()> {
+    let mut agent = Agent::new(route, 0)?;
+    let interval = rate.map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate.get());
+    let start = Instant::now();
     for number in 0..count {
+        thread::sleep((interval * number).saturating_sub(start.elapsed()));
         let id = (process::id() << 20).wrapping_add(number);
-        device.write_all(&req(agent, id, id.to_be_bytes(), lid, target))?;
+        agent.send(req(id, route), id.to_be_bytes())?;
     }
     Ok(())
 }
 
+/// Sends a DREQ, and waits for no answer.
+pub fn disconnect(local: u32, remote: u32, route: &Route) -> Result<()> {
+    let dreq = Mad::new(Message::Dreq).ids(local, remote);
+    Agent::new(route, 0)?.send(dreq, process::id().to_be_bytes())
+}
+
 /// Returns the first CM message to arrive, which must belong to this REQ's transaction.
-pub fn request(id: u32, lid: u16, target: Ipv6Addr) -> Result<[u8; mad::SIZE]> {
-    let mut device = open()?;
-    let agent = register(&device, 1 << METHOD_SEND)
-        .context("cannot register for the CM class; is ib_cm loaded?")?;
+pub fn request(id: u32, route: &Route) -> Result<[u8; mad::SIZE]> {
+    let mut agent = Agent::new(route, 1 << METHOD_SEND)?;
     let mut transaction = [0; 4];
     File::open("/dev/urandom")?.read_exact(&mut transaction)?;
-    device.write_all(&req(agent, id, transaction, lid, target))?;
+    agent.send(req(id, route), transaction)?;
 
     let mut answer = [0; HEADER_SIZE + mad::SIZE];
-    device.read_exact(&mut answer)?;
+    agent.device.read_exact(&mut answer)?;
     let mad: [u8; mad::SIZE] = answer[HEADER_SIZE..].try_into()?;
     let is_own = mad[TRANSACTION..].starts_with(&transaction);
     ensure!(is_own, "the answer was meant for another REQ");
