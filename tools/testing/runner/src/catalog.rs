@@ -16,6 +16,8 @@ pub struct Test {
     pub suites: Vec<String>,
     /// The series that it must run on, whatever `KERNEL` says.
     pub kernel: Option<String>,
+    /// An option without which a kernel has nothing for this test to try.
+    pub needs: Option<String>,
     /// Options for `scripts/vm`, or `None` for a test that runs in the sysroot.
     pub guest: Option<Vec<String>>,
     /// In the host's time, whatever the guest's clock does.
@@ -40,6 +42,11 @@ impl Test {
             Some([series]) => Some(series.clone()),
             Some(_) => bail!("'# kernel:' takes one series, such as 6.12"),
         };
+        let needs = match field("needs:").as_deref() {
+            None => None,
+            Some([option]) if option.starts_with("CONFIG_") => Some(option.clone()),
+            Some(_) => bail!("'# needs:' takes one option, such as CONFIG_LIVEPATCH"),
+        };
         let mut guest = match field("guest:") {
             Some(words) if words == ["none"] => None,
             Some(words) if words == ["default"] => Some(Vec::new()),
@@ -57,9 +64,17 @@ impl Test {
             file: file.into(),
             suites,
             kernel,
+            needs,
             guest,
             timeout,
         })
+    }
+
+    /// The option that it needs and that a kernel's `.config` lacks.
+    pub fn lacks(&self, config: &str) -> Option<&str> {
+        let option = self.needs.as_deref()?;
+        let is_set = |line: &str| line.split_once('=').is_some_and(|(name, _)| name == option);
+        (!config.lines().any(is_set)).then_some(option)
     }
 
     pub fn name(&self) -> &str {
@@ -126,6 +141,14 @@ mod tests {
         let test = parse("# suite: test\n# kernel: 6.12\n# guest: default").unwrap();
         assert_eq!(test.kernel.unwrap(), "6.12");
         assert_eq!(test.guest.unwrap(), ["--kernel", "6.12"]);
+    }
+
+    #[test]
+    fn tells_which_option_a_kernel_lacks() {
+        let test = parse("# suite: test\n# guest: none\n# needs: CONFIG_A").unwrap();
+        assert_eq!(test.lacks("CONFIG_B=y\nCONFIG_A=y"), None);
+        let config = "# CONFIG_A is not set\nCONFIG_AB=y";
+        assert_eq!(test.lacks(config), Some("CONFIG_A"));
     }
 
     #[test]

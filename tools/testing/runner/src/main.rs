@@ -12,7 +12,7 @@ use std::{
     collections::BTreeSet, env, fs, num::NonZeroUsize, process::ExitCode, thread, time::Duration,
 };
 
-use anyhow::{bail, ensure, Result};
+use anyhow::{bail, ensure, Context, Result};
 use clap::{value_parser, Arg, ArgAction, ArgMatches, Command};
 
 use catalog::{short_name, Test, SUITES};
@@ -49,6 +49,24 @@ fn select(suite: &str, names: &[&str]) -> Result<Vec<Test>> {
     Ok(tests)
 }
 
+/// Takes out the tests that have nothing to try on somebody's own kernel, and says why for each.
+/// Debian's kernels must run them all.
+fn leave_out(tests: &mut Vec<Test>) -> Result<Vec<String>> {
+    let kernel = env::var("KERNEL").unwrap_or_default();
+    if !kernel.starts_with("tree-") {
+        return Ok(Vec::new());
+    }
+    let path = format!("/cache/linux-{kernel}/kdir/.config");
+    let config = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+    let reasons = tests.iter().filter_map(|test| {
+        let option = test.lacks(&config)?;
+        Some(format!("{}: this kernel lacks {option}", test.name()))
+    });
+    let reasons = reasons.collect();
+    tests.retain(|test| test.lacks(&config).is_none());
+    Ok(reasons)
+}
+
 fn command() -> Command {
     let flag = |name| Arg::new(name).long(name).action(ArgAction::SetTrue);
     Command::new("run-selftests")
@@ -74,12 +92,17 @@ fn run(arguments: &ArgMatches) -> Result<bool> {
     let suite: &String = arguments.get_one("SUITE").expect("it is required");
     let names = arguments.get_many::<String>("NAME").unwrap_or_default();
     let names: Vec<&str> = names.map(|name| short_name(name)).collect();
-    let tests = select(suite, &names)?;
+    let mut tests = select(suite, &names)?;
     if arguments.get_flag("kernels") {
         let kernels: BTreeSet<_> = tests.iter().flat_map(|test| &test.kernel).collect();
         kernels.iter().for_each(|series| println!("{series}"));
         return Ok(true);
     }
+
+    let left_out = match names[..] {
+        [] => leave_out(&mut tests)?,
+        _ => Vec::new(),
+    };
 
     let label = match env::var("KERNEL") {
         Ok(kernel) if kernel != *suite => format!("{suite}-{kernel}"),
@@ -107,7 +130,7 @@ fn run(arguments: &ArgMatches) -> Result<bool> {
             .try_for_each(|worker| worker.join().expect("no worker panics"))
     })?;
     fs::remove_dir_all(&claims)?;
-    Ok(report.finish())
+    Ok(report.finish(&left_out))
 }
 
 fn main() -> ExitCode {

@@ -108,8 +108,11 @@ impl Report {
     }
 
     /// Prints the last lines, and tells whether all was well.
-    pub fn finish(self) -> bool {
+    pub fn finish(self, left_out: &[String]) -> bool {
         let total = self.total.into_inner().expect("no worker panics");
+        for reason in left_out {
+            println!("  NOT RUN {reason}");
+        }
         for failure in &total.failures {
             println!("{failure}");
         }

@@ -53,10 +53,12 @@ a_kernel_is_refused_for_what_it_lacks() {
 	scripts/module/check "$KDIR"
 	mkdir "$work/kdir"
 	ln -s "$KDIR"/{include,Module.symvers} "$work/kdir/"
-	for option in LIVEPATCH KPROBES MLX4_INFINIBAND DEBUG_INFO_BTF_MODULES; do
+	for option in DYNAMIC_FTRACE_WITH_ARGS MODULE_UNLOAD KPROBES MLX4_INFINIBAND DEBUG_INFO_BTF_MODULES; do
 		grep -v "^CONFIG_$option=" "$KDIR/.config" >"$work/kdir/.config"
 		expect_refusal 77 "CONFIG_$option" scripts/module/check "$work/kdir"
 	done
+	grep -v ^CONFIG_LIVEPATCH= "$KDIR/.config" >"$work/kdir/.config"
+	scripts/module/check "$work/kdir"
 	expect_refusal 1 'has no kernel headers' scripts/module/check /nonexistent
 }
 
