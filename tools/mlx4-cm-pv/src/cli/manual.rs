@@ -15,21 +15,24 @@ const CLOSING_SECTIONS: [(&str, &str); 4] = [
     (
         "EXIT STATUS",
         "0 on success, 2 for a mistake in the command line, and 1 for any other failure. That \
-         includes a check that failed, a transition that timed out, a device that could not be \
+         includes a check that failed, a wait that timed out, a device that could not be \
          taken over, entries that could not be handed back, and a flush that was declined.",
     ),
     (
         "FILES",
         "/etc/mlx4-cm-pv.toml has the parameters, and each function's quota and name. Its comments \
          describe it.\n\n\
-         /run/mlx4-cm-pv has a lock, and the saved state of an upgrade that is under way.",
+         /run/mlx4-cm-pv has a lock, the origin of each setting in force, and the saved state of an upgrade that is under way.",
     ),
     (
         "EXAMPLES",
         "Learn why connections to one address fail:\n\n    mlx4-cm-pv failures --peer 192.0.2.2\n\n\
          Find the function behind an id in a packet capture:\n\n    \
          mlx4-cm-pv connections --id 0x1234abcd\n\n\
-         Let the physical function hold a million entries:\n\n    mlx4-cm-pv quota 0 1000000",
+         Let the physical function hold a million entries:\n\n    mlx4-cm-pv quota 0 1000000\n\n\
+         Pass a function on, between stopping one tenant and starting the next:\n\n    \
+         mlx4-cm-pv flush --forget --yes 0000:03:00.1\n\n    \
+         mlx4-cm-pv quota 0000:03:00.1 default --name web-2",
     ),
     (
         "SEE ALSO",
@@ -58,11 +61,14 @@ pub fn page(command: Command) -> Roff {
         describe(&mut page, argument);
     }
     page.control("SH", ["VERBS"]);
-    for verb in command.get_subcommands_mut().filter(|it| !it.is_hide_set()) {
+    for verb in command
+        .get_subcommands_mut()
+        .filter(|verb| !verb.is_hide_set())
+    {
         page.control("SS", [verb.get_name()]);
         page.text([bold(usage(verb))]).control("PP", []);
         paragraphs(&mut page, "PP", &description(verb));
-        let is_own = |it: &&Arg| !it.is_global_set() && it.get_id() != "help";
+        let is_own = |argument: &&Arg| !argument.is_global_set() && argument.get_id() != "help";
         for argument in verb.get_arguments().filter(is_own) {
             describe(&mut page, argument);
         }
@@ -91,7 +97,7 @@ fn describe(page: &mut Roff, argument: &Arg) {
     let mut text = help.map(StyledStr::to_string).unwrap_or_default();
     if argument.get_action().takes_values() {
         let choices = argument.get_possible_values();
-        let choices: Vec<_> = choices.iter().map(|it| it.get_name()).collect();
+        let choices: Vec<_> = choices.iter().map(|choice| choice.get_name()).collect();
         if !choices.is_empty() {
             text += &format!("\n\nOne of {}.", choices.join(", "));
         }

@@ -17,9 +17,9 @@ use crate::verbs::{
 
 /// Load, watch and tune the mlx4_cm_pv kernel module
 ///
-/// The mlx4_cm_pv module is a livepatch for the part of mlx4_ib that translates connection manager
-/// ids between the functions of a ConnectX-3 card and the wire. It holds one entry for each
-/// connection. Run this command on the physical function's host.
+/// The mlx4_cm_pv module takes over the part of mlx4_ib that translates connection manager ids
+/// between the functions of a ConnectX-3 card and the wire. It holds one entry for each connection.
+/// Run this command on the physical function's host.
 ///
 /// A FUNCTION is given by its PCI address, its name in the settings, or its number. Function 0 is
 /// the physical function, and function N is virtual function N-1.

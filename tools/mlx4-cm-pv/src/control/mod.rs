@@ -2,6 +2,6 @@
 
 //! Changing the running module.
 
-pub mod attach;
 pub mod hand_over;
+pub mod origins;
 pub mod saved;

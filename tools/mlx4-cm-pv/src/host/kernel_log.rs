@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the kernel says about a load or an unload.
-//!
-//! The log is the only place that has the cause of a refusal.
+//! The kernel's log, which is the only place that has the cause of a refusal.
 
 use std::fs::{File, OpenOptions};
-use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
+use std::iter;
 use std::os::unix::fs::OpenOptionsExt;
 
 use super::{Host, MODULE};
@@ -18,15 +17,29 @@ pub struct KernelLog {
     has_gap: bool,
 }
 
+/// Every message that the log still holds, if it may be read.
+pub fn all(host: &Host) -> Option<impl Iterator<Item = String>> {
+    let mut log = KernelLog::open(host, SeekFrom::Start(0));
+    log.is_whole()
+        .then(|| iter::from_fn(move || log.next_message()))
+}
+
 impl KernelLog {
     /// Starts at the log's end. If it cannot be opened, as in a container, it stays empty.
     pub fn follow(host: &Host) -> Self {
-        let file = OpenOptions::new()
-            .read(true)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(host.path("dev/kmsg"))
-            .and_then(|mut file| file.seek(SeekFrom::End(0)).map(|_| file));
-        let file = (file.ok()).map(|file| BufReader::with_capacity(LONGEST_RECORD, file));
+        Self::open(host, SeekFrom::End(0))
+    }
+
+    fn open(host: &Host, start: SeekFrom) -> Self {
+        let open = || -> io::Result<_> {
+            let mut file = OpenOptions::new()
+                .read(true)
+                .custom_flags(libc::O_NONBLOCK)
+                .open(host.path("dev/kmsg"))?;
+            file.seek(start)?;
+            Ok(BufReader::with_capacity(LONGEST_RECORD, file))
+        };
+        let file = open().ok();
         Self {
             has_gap: file.is_none(),
             file,
@@ -40,21 +53,27 @@ impl KernelLog {
 
     /// The new lines about the module, without those about taint, single MADs and entries.
     pub fn news(&mut self) -> Vec<String> {
-        let mut news = Vec::new();
-        for record in self.file.iter_mut().flat_map(BufRead::lines) {
+        iter::from_fn(|| self.next_message())
+            .filter_map(|message| about_module(&message).map(str::to_owned))
+            .collect()
+    }
+
+    fn next_message(&mut self) -> Option<String> {
+        for record in self.file.as_mut()?.lines() {
             match record {
-                Ok(record) => news.extend(about_module(&record).map(str::to_owned)),
+                // The lines of a record's dictionary begin with a space.
+                Ok(record) if record.starts_with(' ') => {}
+                Ok(record) => return Some(record.split_once(';')?.1.into()),
                 // The kernel overwrote some records before they were read.
                 Err(error) if error.kind() == ErrorKind::BrokenPipe => self.has_gap = true,
                 Err(_) => break,
             }
         }
-        news
+        None
     }
 }
 
-fn about_module(record: &str) -> Option<&str> {
-    let (_, message) = record.split_once(';')?;
+fn about_module(message: &str) -> Option<&str> {
     let own = message.strip_prefix(MODULE)?.strip_prefix(": ")?;
     let routine = [": dropped ", ": function ", "taint"];
     (!routine.iter().any(|words| own.contains(words))).then_some(own)

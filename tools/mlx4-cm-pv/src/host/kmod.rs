@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail, ensure, Context, Result};
 
-use super::{read, Host, MODULE, POLL_INTERVAL};
+use super::{read, wait_until, Host, MODULE, POLL_INTERVAL};
 
-/// Livepatch drops its reference from a work item, shortly after the transition.
+/// A reader of the module's files holds it for a moment, and so does livepatch after a transition.
 const RELEASE_GRACE: Duration = Duration::from_secs(5);
 
 /// What to do about a complaint from modprobe or insmod.
@@ -34,7 +34,7 @@ const REMEDIES: [(&str, &str); 6] = [
     ("Exec format error", "rebuild it for this kernel"),
     (
         "Device or resource busy",
-        "try again when the other livepatch's transition has finished",
+        "a livepatch holds one of its functions, or ftrace is disabled; see 'mlx4-cm-pv check'",
     ),
 ];
 
@@ -60,14 +60,12 @@ pub fn signer(host: &Host, file: &Path) -> Option<String> {
 
 /// Waits for anyone else's insmod or rmmod, during which the module's files tell half the truth.
 pub fn settle(host: &Host, timeout: Duration) -> Result<()> {
-    let start = Instant::now();
-    while read(&host.module().join("initstate")).is_ok_and(|state| state != "live") {
-        ensure!(
-            start.elapsed() < timeout,
-            "something else is loading or removing {MODULE}; try again when it has finished"
-        );
-        sleep(POLL_INTERVAL);
-    }
+    let state = host.module().join("initstate");
+    ensure!(
+        wait_until(timeout, || read(&state)
+            .map_or(true, |state| state == "live")),
+        "something else is loading or removing {MODULE}; try again when it has finished"
+    );
     Ok(())
 }
 
@@ -77,13 +75,13 @@ pub fn insert(host: &Host, file: Option<&Path>, parameters: &[String]) -> Result
     let Some(file) = file else {
         return run(modprobe.arg(MODULE).args(parameters)).map(drop);
     };
-    // Unlike insmod, modprobe would have loaded these by itself. Release 0.1.0 needs the first.
+    // Unlike insmod, modprobe would have loaded these by itself.
     run(modprobe.args(["--all", "mlx4_core", "ib_core"]))?;
     let mut insmod = Command::new(host.path("sbin/insmod"));
     run(insmod.arg(path::absolute(file)?).args(parameters)).map(drop)
 }
 
-/// Removes the module, if it is there, once its patch is disabled.
+/// Removes the module, if it is there, once it has handed its devices back.
 pub fn remove(host: &Host) -> Result<()> {
     let start = Instant::now();
     while host.is_loaded() {
@@ -97,7 +95,7 @@ pub fn remove(host: &Host) -> Result<()> {
         ensure!(
             start.elapsed() < RELEASE_GRACE,
             "the C code serves, but {MODULE} is in use; stop tracing it, close its debugfs file \
-             and try again (after a forced transition it stays until the next boot)"
+             and try again"
         );
         sleep(POLL_INTERVAL);
     }

@@ -8,12 +8,14 @@ pub mod livepatch;
 pub mod lock;
 pub mod module_file;
 pub mod pci;
+pub mod switch;
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{ensure, Context, Result};
 
@@ -79,11 +81,23 @@ impl Host {
         settings.is_dir() && !settings.join("netdev_max_backlog").exists()
     }
 
+    /// One of the settings in `/proc/sys/kernel`.
+    pub fn sysctl(&self, name: &str) -> Option<String> {
+        read(&self.path("proc/sys/kernel").join(name)).ok()
+    }
+
+    /// The directory of all RDMA devices.
+    pub fn rdma_devices(&self) -> PathBuf {
+        self.path("sys/class/infiniband")
+    }
+
     /// The bytes that can be had without swapping.
     pub fn available_memory(&self) -> Result<u64> {
         let text = read(&self.path("proc/meminfo"))?;
-        let line = text.lines().find_map(|it| it.strip_prefix("MemAvailable:"));
-        let kib = line.and_then(|it| it.trim_end_matches("kB").trim().parse::<u64>().ok());
+        let line = text
+            .lines()
+            .find_map(|line| line.strip_prefix("MemAvailable:"));
+        let kib = line.and_then(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok());
         Ok(kib.context("/proc/meminfo has no MemAvailable")? * 1024)
     }
 
@@ -101,9 +115,20 @@ impl Host {
     }
 }
 
+/// Polls until `condition` holds, and says whether it did in time.
+pub fn wait_until(timeout: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() >= timeout {
+            return false;
+        }
+        sleep(POLL_INTERVAL);
+    }
+    true
+}
+
 pub fn read(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    // A task can give itself a name that is not UTF-8.
     Ok(String::from_utf8_lossy(&bytes).trim_end().to_owned())
 }
 
@@ -166,6 +191,7 @@ pub fn inode(path: &Path) -> Option<u64> {
 pub fn write(path: &Path, value: &str) -> Result<()> {
     OpenOptions::new()
         .write(true)
+        .truncate(true)
         .open(path)
         .and_then(|mut file| file.write_all(value.as_bytes()))
         .with_context(|| format!("cannot write {value} to {}", path.display()))

@@ -2,15 +2,16 @@
 
 //! What a `.ko` file says of itself, read without loading it.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
 
-use anyhow::{ensure, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use elf::endian::AnyEndian;
 use elf::ElfBytes;
 
-use super::{read_within, Host};
+use super::{kmod, read_within, Host, MODULE};
 
 /// Enough for a module with all its debugging information.
 const LARGEST_MIB: u64 = 256;
@@ -36,6 +37,11 @@ impl fmt::Display for NoUnpacker {
 }
 
 impl ModuleFile {
+    /// `file`, or else the installed module.
+    pub fn candidate(host: &Host, file: Option<&Path>) -> Result<Self> {
+        Self::read(&candidate_path(host, file)?)
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = unpack(path)?;
         let parse = || {
@@ -66,6 +72,21 @@ impl ModuleFile {
     }
 }
 
+/// Where `file` is, or else the installed module.
+pub fn candidate_path(host: &Host, file: Option<&Path>) -> Result<PathBuf> {
+    if let Some(file) = file {
+        ensure!(file.is_file(), "there is no module at {}", file.display());
+        return Ok(file.into());
+    }
+    match kmod::installed(host, MODULE)? {
+        Some(path) => Ok(path),
+        None if host.path("sys/kernel/btf/vmlinux").exists() => {
+            bail!("no module is installed for this kernel; 'dkms status' shows which have one")
+        }
+        None => bail!("no module is installed, and this kernel lacks the BTF to build one"),
+    }
+}
+
 pub fn running_build_id(host: &Host, module: &str) -> Option<String> {
     let notes = host.path("sys/module").join(module).join("notes");
     build_id(&fs::read(notes.join(BUILD_ID)).ok()?)
@@ -77,7 +98,7 @@ fn build_id(note: &[u8]) -> Option<String> {
 }
 
 fn unpack(path: &Path) -> Result<Vec<u8>> {
-    let program = match path.extension().and_then(|it| it.to_str()) {
+    let program = match path.extension().and_then(OsStr::to_str) {
         Some("xz") => "xz",
         Some("zst") => "zstd",
         Some("gz") => "gzip",

@@ -9,8 +9,9 @@ use anyhow::{anyhow, ensure, Context, Result};
 use protocol::State;
 use serde_json::{json, Value};
 
+use super::device::Function;
+use super::snapshot::Snapshot;
 use crate::host::{inode, Host, MODULE};
-use crate::module::snapshot::Snapshot;
 use crate::output::or_dash;
 use crate::output::services;
 
@@ -71,8 +72,14 @@ impl<'a> Line<'a> {
         self.id("function")
     }
 
+    pub fn owner<'s>(&self, snapshot: &'s Snapshot) -> Option<&'s Function> {
+        let number = self.function()?;
+        let mut functions = snapshot.device(self.device)?.functions.iter();
+        functions.find(|function| function.id.number == number)
+    }
+
     pub fn function_name<'s>(&self, snapshot: &'s Snapshot) -> Option<&'s str> {
-        snapshot.function_name(self.device, self.function()?)
+        self.owner(snapshot)?.id.name.as_deref()
     }
 
     pub fn service(&self) -> String {
@@ -108,9 +115,6 @@ fn open(host: &Host, name: &str) -> Result<File> {
     let path = debugfs.join(MODULE).join(name);
     File::open(&path).map_err(|error| match error.kind() {
         ErrorKind::NotFound if !host.is_loaded() => anyhow!(CHANGED),
-        ErrorKind::NotFound if debugfs.join(MODULE).is_dir() => {
-            anyhow!("the running module lists no {name}; run 'mlx4-cm-pv upgrade'")
-        }
         ErrorKind::NotFound => anyhow!(
             "debugfs is not mounted; run 'mount -t debugfs none {}'",
             debugfs.display()
@@ -137,7 +141,7 @@ pub fn read(
             visit(&Line::new(&line))?;
         }
     }
-    for device in snapshot.devices.iter().filter(|it| it.attach.is_some()) {
+    for device in snapshot.attached() {
         let attach = inode(&device.directory.join("functions"));
         ensure!(attach == device.attach, CHANGED);
     }

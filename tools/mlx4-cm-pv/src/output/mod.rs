@@ -66,7 +66,10 @@ pub fn is_steering(character: char) -> bool {
 /// Makes text from a file fit to quote in a message of one line.
 pub fn printable(text: &str) -> String {
     const LONGEST: usize = 300;
-    let shown = |it| if is_steering(it) { '\u{fffd}' } else { it };
+    let shown = |character| match is_steering(character) {
+        true => '\u{fffd}',
+        false => character,
+    };
     text.chars().take(LONGEST).map(shown).collect()
 }
 
@@ -90,11 +93,11 @@ impl Columns {
 }
 
 /// The lines of a table that is small enough to hold.
-pub fn table<const N: usize>(heading: [&str; N], rows: &[[String; N]]) -> Vec<String> {
+pub fn table(heading: &[&str], rows: &[impl AsRef<[String]>]) -> Vec<String> {
     let mut columns = Columns::default();
-    columns.fit(&heading);
-    rows.iter().for_each(|row| columns.fit(row));
-    let mut lines = vec![columns.line(&heading)];
-    lines.extend(rows.iter().map(|row| columns.line(row)));
+    columns.fit(heading);
+    rows.iter().for_each(|row| columns.fit(row.as_ref()));
+    let mut lines = vec![columns.line(heading)];
+    lines.extend(rows.iter().map(|row| columns.line(row.as_ref())));
     lines
 }

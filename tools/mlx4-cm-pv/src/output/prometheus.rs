@@ -35,7 +35,11 @@ impl Sample {
 
     fn line(&self, family: &str) -> String {
         let Self { suffix, value, .. } = self;
-        let labels: Vec<_> = self.labels.iter().map(|(key, it)| label(key, it)).collect();
+        let labels: Vec<_> = self
+            .labels
+            .iter()
+            .map(|(key, text)| label(key, text))
+            .collect();
         match labels.join(",").as_str() {
             "" => format!("{family}{suffix} {value}\n"),
             labels => format!("{family}{suffix}{{{labels}}} {value}\n"),

@@ -2,28 +2,29 @@
 
 //! The settings file: the parameters, and each function's quota and name.
 
+pub mod name;
 pub mod parameters;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::str::FromStr;
+use std::os::unix::fs::{fchown, MetadataExt};
+use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, ensure, Context, Error, Result};
+use anyhow::{anyhow, Context, Error, Result};
+use rustix::fs::{fsetxattr, getxattr, listxattr, XattrFlags};
 use serde::Deserialize;
 use toml_edit::{Document, DocumentMut, Item, Table, TableLike, Value};
 
 use crate::host::{self, if_present, pci, Host};
-use crate::output::{is_steering, printable};
-use crate::settings::parameters::{Hold, Parameters, Quota};
+use crate::output::printable;
+use name::Name;
+use parameters::{Hold, Parameters, Quota, QuotaChoice};
 
 const VERSION: i64 = 1;
 const TEMPLATE: &str = include_str!("../../mlx4-cm-pv.toml");
 const LARGEST_MIB: u64 = 1;
-const LONGEST_NAME: usize = 64;
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,7 +32,7 @@ pub struct Settings {
     /// Checked first, since a later version's fields would be taken for mistakes.
     #[serde(rename = "version")]
     _version: Option<i64>,
-    quota: Option<Quota>,
+    pub quota: Option<Quota>,
     min_hold: Option<Hold>,
     debug: Option<bool>,
     #[serde(default)]
@@ -52,42 +53,12 @@ pub struct FunctionSettings {
 #[serde(try_from = "String")]
 struct Address(String);
 
-/// A function's name, which is safe to print and cannot be taken for a number or an address.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Name(pub String);
-
 impl TryFrom<String> for Address {
     type Error = Error;
 
     fn try_from(text: String) -> Result<Self> {
         let address = pci::parse_address(&text).map(Self);
         address.with_context(|| format!("{text:?} is not a PCI address, such as \"0000:03:00.1\""))
-    }
-}
-
-impl TryFrom<String> for Name {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        let text = text.trim();
-        ensure!(
-            (1..=LONGEST_NAME).contains(&text.chars().count()) && !text.contains(is_steering),
-            "a name has 1 to {LONGEST_NAME} characters, and no control characters"
-        );
-        ensure!(
-            text.parse::<u32>().is_err() && pci::parse_address(text).is_none(),
-            "the name {text:?} would be taken for a function's number or address"
-        );
-        Ok(Self(text.into()))
-    }
-}
-
-impl FromStr for Name {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        text.to_owned().try_into()
     }
 }
 
@@ -112,11 +83,15 @@ fn text(host: &Host) -> Result<String> {
 
 fn mistake(host: &Host, text: &str, span: Option<Range<usize>>, cause: &str) -> Error {
     let before = span.map_or(0, |span| span.start);
-    let line = 1 + text.bytes().take(before).filter(|&it| it == b'\n').count();
+    let line = 1 + text
+        .bytes()
+        .take(before)
+        .filter(|&byte| byte == b'\n')
+        .count();
     // Text pasted from a web page can look right and not be.
-    let is_lookalike = |it: &char| "\u{a0}\u{200b}‘’“”".contains(*it);
-    let lookalike = (text.lines().nth(line - 1)).and_then(|it| it.chars().find(is_lookalike));
-    let hint = lookalike.map(|it| format!("; retype the character {}", it.escape_unicode()));
+    let is_lookalike = |character: &char| "\u{a0}\u{200b}‘’“”".contains(*character);
+    let lookalike = (text.lines().nth(line - 1)).and_then(|text| text.chars().find(is_lookalike));
+    let hint = lookalike.map(|odd| format!("; retype the character {}", odd.escape_unicode()));
     let (cause, hint) = (printable(cause), hint.unwrap_or_default());
     anyhow!("{}:{line}: {cause}{hint}", path(host).display())
 }
@@ -128,9 +103,10 @@ impl Settings {
 
     fn parse(host: &Host, text: &str) -> Result<Self> {
         let mistake = |span, cause: &str| mistake(host, text, span, cause);
-        let document = Document::parse(text).map_err(|it| mistake(it.span(), it.message()))?;
+        let document =
+            Document::parse(text).map_err(|error| mistake(error.span(), error.message()))?;
         let version = document.get("version");
-        if let Some(other) = version.filter(|it| it.as_integer() != Some(VERSION)) {
+        if let Some(other) = version.filter(|item| item.as_integer() != Some(VERSION)) {
             let cause = format!("this command reads only version = {VERSION}, with no quotes");
             return Err(mistake(other.span(), &cause));
         }
@@ -147,12 +123,12 @@ impl Settings {
                 addresses.push(address);
             }
         }
-        toml_edit::de::from_str(text).map_err(|it| mistake(it.span(), it.message()))
+        toml_edit::de::from_str(text).map_err(|error| mistake(error.span(), error.message()))
     }
 
     pub fn parameters(&self) -> Parameters {
         Parameters {
-            quota: self.quota,
+            quota: self.quota.map(QuotaChoice::Number),
             min_hold: self.min_hold,
             debug: self.debug,
         }
@@ -162,14 +138,36 @@ impl Settings {
         self.function.get(&Address(pci_address?.into()))
     }
 
-    /// Says which sections are for no function of this host's, since they may be misspelt.
-    pub fn strays(&self, host: &Host) -> Option<String> {
-        let functions = pci::PciFunction::all(host);
-        let present: Vec<_> = functions.iter().flat_map(|it| it.addresses()).collect();
-        let mut strays: Vec<_> = self.function.keys().map(|it| &*it.0).collect();
-        strays.retain(|&address| !present.iter().any(|it| it == address));
-        let (path, list) = (path(host), strays.join(", "));
-        (!strays.is_empty()).then(|| format!("{}: no mlx4 function is at {list}", path.display()))
+    pub fn name_of(&self, pci_address: Option<&str>) -> Option<String> {
+        Some(self.of(pci_address)?.name.as_ref()?.0.clone())
+    }
+
+    /// Why the function at `address` should not have this name, if there is a reason.
+    pub fn objection_to(&self, host: &Host, address: &str, name: &Name) -> Option<String> {
+        let is_namesake = |(other, section): &(&Address, &FunctionSettings)| {
+            other.0 != address && section.name.as_ref() == Some(name)
+        };
+        match self.function.iter().find(is_namesake) {
+            Some((other, _)) => Some(format!("{} has the name {:?} already", other.0, name.0)),
+            None => name.objection(host),
+        }
+    }
+
+    /// What is valid, and yet may not be what was meant.
+    pub fn doubts(&self, host: &Host) -> Vec<String> {
+        let cards = pci::PciFunction::all(host);
+        let present: Vec<_> = cards.iter().flat_map(|card| card.addresses()).collect();
+        let mut doubts = Vec::new();
+        for (Address(address), section) in &self.function {
+            if !present.contains(address) {
+                doubts.push(format!("no mlx4 function is at {address}"));
+            }
+            let name = section.name.as_ref();
+            let objection = name.and_then(|name| self.objection_to(host, address, name));
+            doubts.extend(objection.map(|objection| format!("rename {address}: {objection}")));
+        }
+        let locate = |doubt| format!("{}: {doubt}", path(host).display());
+        doubts.into_iter().map(locate).collect()
     }
 }
 
@@ -192,12 +190,32 @@ pub fn edit(host: &Host, address: &str, changes: &[(&str, Option<Value>)]) -> Re
 
     // The file may be a link into a repository of configuration.
     let path = fs::canonicalize(path(host)).unwrap_or_else(|_| path(host));
-    let mode = fs::metadata(&path).map_or(0o644, |old| old.permissions().mode());
-    host::replace(&path, mode, |file| {
-        file.get_ref()
-            .set_permissions(PermissionsExt::from_mode(mode))?;
+    host::replace(&path, 0o644, |file| {
+        if path.exists() {
+            copy_access(&path, file.get_ref()).context("cannot keep its owner and mode")?;
+        }
         Ok(write!(file, "{document}")?)
     })
+}
+
+/// Gives `new` the owner and mode of `old`, and the attributes that hold its ACL and label.
+fn copy_access(old: &Path, new: &File) -> Result<()> {
+    const XATTR_SIZE_MAX: usize = 1 << 16;
+    let metadata = fs::metadata(old)?;
+    fchown(new, Some(metadata.uid()), Some(metadata.gid()))?;
+    new.set_permissions(metadata.permissions())?;
+
+    let mut names = vec![0; XATTR_SIZE_MAX];
+    let mut value = vec![0; XATTR_SIZE_MAX];
+    // Not every file system has attributes.
+    let length = listxattr(old, &mut names[..]).unwrap_or(0);
+    for name in names[..length].split(|&byte| byte == 0) {
+        if !name.is_empty() {
+            let length = getxattr(old, name, &mut value[..])?;
+            fsetxattr(new, name, &value[..length], XattrFlags::empty())?;
+        }
+    }
+    Ok(())
 }
 
 fn section<'a>(document: &'a mut DocumentMut, address: &str) -> Option<&'a mut dyn TableLike> {

@@ -5,19 +5,22 @@
 use anyhow::Result;
 use serde_json::json;
 
-use crate::control::attach::{is_new, quotas};
+use crate::control::origins::{Origins, Outcome};
+use crate::control::saved;
 use crate::host::lock::{Lock, PATIENCE};
 use crate::host::Host;
-use crate::module::snapshot::{Device, Snapshot};
+use crate::module::snapshot::Snapshot;
 use crate::output::{warn, Output};
 use crate::settings::Settings;
 
-/// Put the settings file in force
+/// Put the settings file in force, and say what that changed
 ///
-/// What the file leaves out stays as it is. If it has a mistake, nothing changes.
+/// A value that was removed from the file returns to its default. A temporary override stays, and
+/// is pointed out: one from quota --temporary or the arguments of load, or one that was written
+/// to sysfs where the file gives no value. If the file has a mistake, nothing changes.
 #[derive(clap::Args)]
 pub struct Apply {
-    /// Do so only for devices that were attached since the last time, as udev does
+    /// Do so only if there is a new device, and for its functions alone, as udev does
     #[arg(long)]
     new: bool,
 }
@@ -28,17 +31,31 @@ impl Apply {
         let _lock = Lock::take(host, PATIENCE)?;
         let settings = Settings::read(host)?;
         host.require_loaded()?;
-        let snapshot = Snapshot::take(host, None)?;
+        saved::resume(host, &settings)?;
 
-        // An unfinished upgrade has parameters and quotas of its own to put back.
-        let is_due = |it: &Device| !self.new || is_new(host, it) && !host.is_upgrading();
-        let mut lines = Vec::new();
-        if !self.new || snapshot.devices.iter().any(is_due) {
-            settings.parameters().put_in_force(host)?;
-            lines = settings.parameters().words();
-            lines.extend(quotas(host, &settings, &snapshot, |it, _| is_due(it))?);
-            settings.strays(host).iter().for_each(warn);
+        let mut origins = Origins::read(host);
+        let mut devices = Snapshot::take(host, None)?.devices;
+        devices.retain(|device| !self.new || origins.is_new(device));
+        let mut outcome = Outcome::default();
+        if !self.new || !devices.is_empty() {
+            origins.apply_parameters(host, &settings, &mut outcome)?;
+            for device in &devices {
+                origins.apply_quotas(device, &settings, &mut outcome)?;
+                if device.is_unserved() {
+                    let name = &device.name;
+                    warn(format_args!(
+                        "{name} gets its quotas when the module serves it"
+                    ));
+                }
+            }
+            origins.write(host)?;
+            outcome
+                .kept
+                .iter()
+                .chain(&settings.doubts(host))
+                .for_each(warn);
         }
-        output.report(&lines.join("\n"), &json!({ "applied": lines }))
+        let json = json!({ "applied": outcome.changed, "kept": outcome.kept });
+        output.report(&outcome.changed.join("\n"), &json)
     }
 }

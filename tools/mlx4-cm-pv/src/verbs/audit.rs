@@ -27,7 +27,7 @@ struct HostSettings<'a> {
 
 impl HostSettings<'_> {
     fn section(&self, device: &str, number: u8) -> Option<&FunctionSettings> {
-        let device = self.host.path("sys/class/infiniband").join(device);
+        let device = self.host.rdma_devices().join(device);
         (self.settings).of(pci::address(&device, number.into()).as_deref())
     }
 }
@@ -43,7 +43,7 @@ impl audit::Settings for HostSettings<'_> {
 
     fn quota(&self, device: &str, number: u8) -> Option<u32> {
         let own = self.section(device, number).and_then(|own| own.quota);
-        (own.or(self.settings.parameters().quota)).map(|quota| quota.0)
+        (own.or(self.settings.quota)).map(|quota| quota.0)
     }
 
     fn min_hold_secs(&self) -> Option<u32> {
@@ -60,7 +60,7 @@ impl audit::Settings for HostSettings<'_> {
             .map(|(device, function)| {
                 format!(
                     "{}, function {}, holds {} entries, more than its quota of {}.",
-                    device.name, function.number, function.statistics.total, function.quota
+                    device.name, function.id.number, function.statistics.total, function.quota
                 )
             })
             .collect()

@@ -9,12 +9,12 @@ use protocol::State;
 use serde_json::{json, Value};
 
 use crate::host::Host;
+use crate::module::filter::{self, Filter};
 use crate::module::listing::{self, parse_id, Line, STATES};
-use crate::module::selection::Filter;
 use crate::module::snapshot::Snapshot;
 use crate::output::{or_dash, Columns, Output};
 
-const HEADING: [&str; 13] = [
+const HEADING: [&str; 14] = [
     "DEVICE",
     "FUNCTION",
     "SL_CM_ID",
@@ -22,6 +22,7 @@ const HEADING: [&str; 13] = [
     "PEER_CM_ID",
     "STATE",
     "EXPIRES",
+    "QP",
     "PEER",
     "SERVICE",
     "OPENED_BY",
@@ -37,14 +38,21 @@ const LONGEST_IN_MEMORY: usize = 1 << 20;
 ///
 /// It lists those that match every option given. One that is made or freed meanwhile may or may
 /// not be among them. If a device is detached meanwhile, it fails and prints none.
+///
+/// QP says whether the function still has the entry's queue pair: it is held, gone, or reused by a
+/// newer connection. A function that is full gives up an entry of the last two kinds.
 #[derive(clap::Args)]
 pub struct Connections {
     #[command(flatten)]
-    filter: Filter,
+    filter: filter::Options,
 
     /// Only those in this state
     #[arg(short, long, value_parser = STATES.map(State::name))]
     state: Option<String>,
+
+    /// Only those whose queue pair is gone or reused
+    #[arg(long)]
+    lost_qp: bool,
 
     /// Only those with this sl, pv or peer id (0x...)
     #[arg(short, long, value_parser = parse_id)]
@@ -54,7 +62,7 @@ pub struct Connections {
 impl Connections {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         host.require_root("connections")?;
-        let (snapshot, admits) = self.filter.prepare(host)?;
+        let (mut filter, snapshot) = Filter::new(host, self.filter)?;
 
         // All is read before any is printed, so that a slow reader cannot hold the module's file
         // open, or be left with part of the list.
@@ -66,9 +74,10 @@ impl Connections {
             let ids = ["sl_cm_id", "pv_cm_id", "peer_cm_id"].map(|key| line.id(key));
             let state = line.text("state");
             line.require(ids[0].and(ids[1]).and(line.function()).and(state).is_some())?;
-            if admits(line)
-                && (self.state.as_deref()).is_none_or(|it| state == Some(it))
+            if (self.state.as_deref()).is_none_or(|wanted| state == Some(wanted))
                 && self.id.is_none_or(|id| ids.contains(&Some(id)))
+                && (!self.lost_qp || matches!(line.text("qp"), Some("gone" | "reused")))
+                && filter.admits(line)
             {
                 columns.fit(&row(line, &snapshot));
                 writeln!(spool, "{}", line.whole).context(no_room)?;
@@ -77,6 +86,7 @@ impl Connections {
         })?;
         let mut spool = (spool.into_inner().map_err(io::Error::from)).context(no_room)?;
         spool.rewind()?;
+        filter.warn_of_unjudged();
 
         let lines = BufReader::new(spool).lines();
         if output.json {
@@ -91,9 +101,9 @@ impl Connections {
     }
 }
 
-fn row(line: &Line, snapshot: &Snapshot) -> [String; 13] {
+fn row(line: &Line, snapshot: &Snapshot) -> [String; 14] {
     let text = |key| line.text(key).unwrap_or("-").to_owned();
-    let seconds = |key| or_dash(line.text(key).map(|it| format!("{it}s")));
+    let seconds = |key| or_dash(line.text(key).map(|number| format!("{number}s")));
     [
         line.device.into(),
         text("function"),
@@ -102,6 +112,7 @@ fn row(line: &Line, snapshot: &Snapshot) -> [String; 13] {
         text("peer_cm_id"),
         text("state"),
         seconds("expires"),
+        text("qp"),
         text("peer"),
         line.service(),
         text("opened_by"),
@@ -118,6 +129,7 @@ fn json(line: &Line, snapshot: &Snapshot) -> Value {
         "peer_cm_id": line.text("peer_cm_id"),
         "state": line.text("state"),
         "expires": line.number("expires"),
+        "qp": line.text("qp"),
         "age": line.number("age"),
     });
     line.json(snapshot, own)

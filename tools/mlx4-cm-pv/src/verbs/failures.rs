@@ -3,17 +3,19 @@
 //! The `failures` verb.
 
 use std::cmp::Reverse;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use serde_json::{json, Value};
 
 use crate::host::Host;
+use crate::module::device::Port;
+use crate::module::filter::{self, Filter};
 use crate::module::listing::{self, Line};
-use crate::module::selection::Filter;
 use crate::module::snapshot::Snapshot;
 use crate::output::{or_dash, table, Output};
 
-const HEADING: [&str; 8] = [
+const HEADING: [&str; 11] = [
     "AGO",
     "DEVICE",
     "FUNCTION",
@@ -21,80 +23,162 @@ const HEADING: [&str; 8] = [
     "PEER",
     "SERVICE",
     "OPENED_BY",
+    "COUNT",
+    "FIRST",
+    "LAST",
     "WHAT HAPPENED",
 ];
 
 /// List the recent handshakes and disconnects that failed, and why
 ///
-/// The newest is last. The module keeps the last 32 of each function. A message that got no answer
-/// is listed once its sender has stopped resending it, which takes nearly two minutes by default.
+/// The newest is last. Repeats share a row, which has their count and the first and last time in
+/// UTC. The module keeps the last 32 rows of each function. A message that got no answer is listed
+/// once its sender has stopped resending it, which takes nearly two minutes by default.
 #[derive(clap::Args)]
 pub struct Failures {
     #[command(flatten)]
-    filter: Filter,
+    filter: filter::Options,
+}
+
+/// A line of the listing, with what is needed to explain it.
+struct Failure<'a> {
+    line: Line<'a>,
+    snapshot: &'a Snapshot,
+    read_at: SystemTime,
 }
 
 impl Failures {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         host.require_root("failures")?;
-        let (snapshot, admits) = self.filter.prepare(host)?;
+        let (mut filter, snapshot) = Filter::new(host, self.filter)?;
         let mut found = Vec::new();
         listing::read(host, &snapshot, "failures", |line| {
             line.require(line.number("ago_ms").and(line.text("cause")).is_some())?;
-            found.extend(admits(line).then(|| line.whole.to_owned()));
+            if filter.admits(line) {
+                found.push((line.whole.to_owned(), SystemTime::now()));
+            }
             Ok(())
         })?;
-        let mut lines: Vec<_> = found.iter().map(|line| Line::new(line)).collect();
-        lines.sort_by_key(|line| Reverse(line.number("ago_ms")));
+        filter.warn_of_unjudged();
 
-        if output.json {
-            return output.array(lines.iter().map(|line| Ok(json(line, &snapshot))));
+        let mut failures = Vec::new();
+        for (line, read_at) in &found {
+            failures.push(Failure {
+                line: Line::new(line),
+                snapshot: &snapshot,
+                read_at: *read_at,
+            });
         }
-        let rows: Vec<_> = lines.iter().map(|line| row(line, &snapshot)).collect();
-        let text = table(HEADING, &rows).join("\n");
+        failures.sort_by_key(|failure| Reverse(failure.line.number("ago_ms")));
+        if output.json {
+            return output.array(failures.iter().map(|failure| Ok(failure.json())));
+        }
+        let rows: Vec<_> = failures.iter().map(Failure::row).collect();
+        let text = table(&HEADING, &rows).join("\n");
         Ok(writeln!(output.stream, "{text}")?)
     }
 }
 
-fn row(line: &Line, snapshot: &Snapshot) -> [String; 8] {
-    let text = |key| or_dash(line.text(key));
-    let name = line.function_name(snapshot).map(|it| format!(" ({it})"));
-    [
-        or_dash(line.number("ago_ms").map(|ms| format!("{}s", ms / 1000))),
-        line.device.into(),
-        text("function") + &name.unwrap_or_default(),
-        text("port"),
-        text("peer"),
-        line.service(),
-        text("opened_by"),
-        describe(line),
-    ]
+impl Failure<'_> {
+    fn row(&self) -> [String; 11] {
+        let line = &self.line;
+        let text = |key| or_dash(line.text(key));
+        let owner = line.owner(self.snapshot);
+        [
+            or_dash(line.number("ago_ms").map(|ms| format!("{}s", ms / 1000))),
+            line.device.into(),
+            owner.map_or(text("function"), |function| function.id.describe()),
+            text("port"),
+            text("peer"),
+            line.service(),
+            text("opened_by"),
+            text("count"),
+            or_dash(self.time("first_ago_ms")),
+            or_dash(self.time("ago_ms")),
+            self.describe(),
+        ]
+    }
+
+    fn json(&self) -> Value {
+        let line = &self.line;
+        let own = json!({
+            "ago_ms": line.number("ago_ms"),
+            "count": line.number("count"),
+            "first": self.time("first_ago_ms"),
+            "last": self.time("ago_ms"),
+            "cause": line.text("cause"),
+            "by": line.text("by"),
+            "reason": line.number("reason"),
+            "resends": line.number("resends"),
+            "vlan": self.vlan(),
+            "description": self.describe(),
+        });
+        line.json(self.snapshot, own)
+    }
+
+    /// The wall clock's time for a field that says how many milliseconds ago.
+    fn time(&self, key: &str) -> Option<String> {
+        let ago = Duration::from_millis(self.line.number(key)?);
+        let time = self.read_at.checked_sub(ago)?.max(UNIX_EPOCH);
+        Some(humantime::format_rfc3339_seconds(time).to_string())
+    }
+
+    /// The VLAN that the host now sets for the function on this port.
+    fn vlan(&self) -> Option<u16> {
+        let index = self.line.number("port")?.checked_sub(1)?;
+        *self.line.owner(self.snapshot)?.vlans.get(index as usize)?
+    }
+
+    /// What is wrong with the port now. For a connection from before the load, that is any port.
+    fn port_trouble(&self) -> Option<String> {
+        let number = self.line.number("port");
+        let ports = self.snapshot.device(self.line.device)?.ports.iter();
+        ports
+            .filter(|port| number.is_none_or(|number| number == u64::from(port.number)))
+            .find_map(Port::trouble)
+    }
+
+    fn describe(&self) -> String {
+        let line = &self.line;
+        let cause = line.text("cause").unwrap_or_default();
+        // A function that gives up has heard nothing, and neither has one that waits for the peer.
+        let is_silence = match line.text("by") {
+            Some("peer") => {
+                cause.starts_with("no_answer_") || matches!(cause, "waiting" | "stalled")
+            }
+            _ => cause == "given_up",
+        };
+        let port_trouble = self.port_trouble().filter(|_| is_silence);
+        let mut words = what_happened(line, port_trouble.is_none());
+        if let Some(trouble) = port_trouble {
+            words += &format!("; now this host's {trouble}");
+        }
+        if let Some(vlan) = self.vlan().filter(|_| is_silence || cause == "lost_vlan") {
+            words += &format!("; the host puts this function in VLAN {vlan}");
+        }
+        words
+    }
 }
 
-fn json(line: &Line, snapshot: &Snapshot) -> Value {
-    let own = json!({
-        "ago_ms": line.number("ago_ms"),
-        "cause": line.text("cause"),
-        "by": line.text("by"),
-        "reason": line.number("reason"),
-        "resends": line.number("resends"),
-        "description": describe(line),
-    });
-    line.json(snapshot, own)
-}
-
-fn describe(line: &Line) -> String {
+/// Silence is put down to the other end only if this host could have heard it.
+fn what_happened(line: &Line, could_hear: bool) -> String {
     let end = line.text("by").unwrap_or("host");
     let cause = line.text("cause").unwrap_or_default();
     if let Some(message) = cause.strip_prefix("no_answer_") {
-        let (message, resends) = (message.to_uppercase(), line.number("resends").unwrap_or(0));
+        let message = message.to_uppercase();
+        let resends = line.number("resends").unwrap_or(0);
         let plural = if resends == 1 { "" } else { "s" };
-        return format!("no answer from the {end} to a {message} after {resends} resend{plural}");
+        let whose = match could_hear {
+            true => format!(" from the {end}"),
+            false => String::new(),
+        };
+        return format!("no answer{whose} to a {message} after {resends} resend{plural}");
     }
     match cause {
         "rejected" => format!("rejected by the {end}: {}", reason(line.number("reason"))),
         "given_up" => format!("given up by the {end}"),
         "stalled" => format!("the {end} asked for more time, and then never answered"),
+        "waiting" => format!("the {end} asked for more time, and has not answered yet"),
         "over_quota" => "over quota".into(),
         "no_memory" => "out of memory".into(),
         "lost_misaddressed" => "lost: addressed to another function".into(),

@@ -8,8 +8,8 @@ use anyhow::{ensure, Context, Result};
 use serde_json::json;
 
 use crate::host::{self, Host};
+use crate::module::device::Function;
 use crate::module::selection;
-use crate::module::snapshot::Function;
 use crate::output::{entries, Output};
 
 /// Free one function's entries, after saying how many and asking
@@ -24,6 +24,10 @@ pub struct Flush {
     /// The function's number (0 is the PF), name or PCI address
     function: String,
 
+    /// Also forget its counters, peak and failures, before it goes to a new tenant
+    #[arg(long)]
+    forget: bool,
+
     /// Do not ask
     #[arg(short, long)]
     yes: bool,
@@ -33,8 +37,18 @@ impl Flush {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         host.require_root("flush")?;
         let snapshot = selection::served(host, self.device.as_deref())?;
-        let (device, function) = selection::one_function(&snapshot, &self.function)?;
-        let (device, number) = (&device.name, function.number);
+        let chosen = selection::functions(&snapshot, &self.function)?;
+        let (device, function) = selection::only(chosen, &self.function)?;
+        let (device, number) = (&device.name, function.id.number);
+        let clear = function.directory.join("clear");
+        ensure!(
+            !self.forget || clear.exists(),
+            "the running module cannot forget a function's past; run 'mlx4-cm-pv upgrade'"
+        );
+        ensure!(
+            !self.forget || !snapshot.is_upgrading,
+            "an unfinished upgrade would bring the function's past back; run 'mlx4-cm-pv upgrade'"
+        );
         if !self.yes {
             confirm(device, function)?;
         }
@@ -44,10 +58,13 @@ impl Flush {
         let before = flushed()?;
         host::write(&function.directory.join("flush"), "1")?;
         let freed = flushed()?.saturating_sub(before);
-        output.report(
-            &format!("{device}: function {number}: freed {}", entries(freed)),
-            &json!({ "device": device, "function": number, "freed": freed }),
-        )
+        let mut text = format!("{device}: function {number}: freed {}", entries(freed));
+        if self.forget {
+            host::write(&clear, "1")?;
+            text += ", and forgot its counters and failures";
+        }
+        let json = json!({ "device": device, "function": number, "freed": freed });
+        output.report(&text, &json)
     }
 }
 
@@ -57,12 +74,12 @@ fn confirm(device: &str, function: &Function) -> Result<()> {
         .iter()
         .filter_map(|&state| statistics.by_state.get(state))
         .sum();
-    let address = function.pci_address.as_ref();
+    let address = function.id.pci_address.as_ref();
     eprint!(
         "{device}: function {}{} holds {}, of which {maybe_live} may be live.\n\
          A live connection that loses its entry can no longer disconnect cleanly.\n\
          Free them all? [y/N] ",
-        function.number,
+        function.id.number,
         address.map_or(String::new(), |address| format!(" ({address})")),
         entries(statistics.total),
     );

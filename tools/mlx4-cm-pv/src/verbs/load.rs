@@ -6,21 +6,23 @@ use std::path::PathBuf;
 
 use anyhow::{ensure, Result};
 
-use crate::control::attach;
 use crate::control::hand_over::{HandOver, Patience};
-use crate::control::saved::{self, Saved};
-use crate::health::checks;
-use crate::host::livepatch::{self, Patch};
-use crate::host::{Host, MODULE};
+use crate::control::saved;
+use crate::health::finding::verdict;
+use crate::health::{loading, prerequisites};
+use crate::host::module_file::ModuleFile;
+use crate::host::{switch, Host, MODULE};
+use crate::module::device::Device;
 use crate::module::snapshot::Snapshot;
 use crate::output::{warn, Output};
 use crate::settings::parameters::{Parameters, NAMES};
 use crate::settings::Settings;
 
-/// Load the module and wait until it has taken over
+/// Load the module, which takes over from the C code
 ///
-/// It runs check first, applies the settings, and says what serves each device. It reverses an
-/// unload that has not finished, and leaves a module that is in force alone.
+/// It runs check first, applies the settings, and says what serves each device. After an unload or
+/// an upgrade that was cut short, it brings the module back with all that it knew. A module that
+/// serves is left alone, and one that failed to take a device over tries again.
 #[derive(clap::Args)]
 pub struct Load {
     /// Load this file, not the installed module
@@ -30,7 +32,7 @@ pub struct Load {
     #[command(flatten)]
     patience: Patience,
 
-    /// quota, min_hold or debug, in place of what the settings say
+    /// quota, min_hold or debug, as a temporary override of the settings
     #[arg(value_name = "NAME=VALUE", value_parser = parse_parameter)]
     parameters: Vec<String>,
 }
@@ -39,7 +41,7 @@ fn parse_parameter(text: &str) -> Result<String, &'static str> {
     // The kernel would only log a misspelt name, and load the module all the same.
     match text.split_once('=') {
         Some((name, _)) if NAMES.contains(&name) => Ok(text.to_owned()),
-        _ => Err("expected quota=N, min_hold=SECONDS or debug=0|1"),
+        _ => Err("expected quota=N|default, min_hold=SECONDS or debug=0|1"),
     }
 }
 
@@ -48,69 +50,66 @@ impl Load {
         host.require_root("load")?;
         let given = Parameters::parse(&self.parameters)?;
         let mut hand_over = HandOver::begin(host, "load", &self.patience)?;
-        let (file, patch) = (self.module.as_deref(), Patch::read(host)?);
-        let mut saved = Saved::read(host)?;
         let settings = Settings::read(host)?;
 
-        if patch == Patch::Disabled {
+        let is_inserted = !self.keeps_running_module(host)?;
+        if is_inserted {
+            let file = self.module.as_deref();
             hand_over.require_room_for(file)?;
-            checks::require(host, file)?;
-            hand_over.remove()?;
-            let kept = saved.as_ref().map(Saved::parameters).unwrap_or_default();
-            hand_over.insert(file, given.or(kept).or(settings.parameters()))?;
+            loading::require(host, file)?;
+            hand_over.replace(file, given, &settings)?;
         } else {
-            self.refuse_changes(host, patch)?;
+            enable(host)?;
+            saved::resume(host, &settings)?;
         }
-        if patch == Patch::Disabling {
-            // Entries that have been handed back would return as inherited ones.
-            let snapshot = Snapshot::take(host, None)?;
-            if hand_over.require_available(saved::size(&snapshot)).is_ok() {
-                let begun = Saved::begin(host, saved.take())?;
-                saved.insert(begun).add_frozen(host, &snapshot)?;
-            }
-            livepatch::set_enabled(host, true)?;
-        }
-        hand_over.wait_for(Patch::Enabled)?;
+        hand_over.configure(given, &settings)?;
 
-        let is_resumed = saved.is_some();
-        if let Some(saved) = saved {
-            saved.restore(host)?;
-            given.put_in_force(host)?;
-        }
-        let snapshot = attach::after_attach(host, &settings, is_resumed)?;
+        let snapshot = Snapshot::take(host, None)?;
         let outcome = hand_over.report(&snapshot, output);
-        let is_short = snapshot
-            .devices
-            .iter()
-            .any(|it| it.state == "out-of-memory");
-        if is_short && snapshot.attaches().is_empty() && patch == Patch::Disabled {
+        let outcome = outcome.and(hand_over.require_nothing_lost());
+        let is_short = snapshot.devices.iter().any(Device::is_short_of_memory);
+        if is_inserted && is_short && snapshot.attached().next().is_none() {
             // Only the module can count the C code's entries. It has touched none, and goes again.
-            _ = hand_over.disable(&snapshot)?;
+            hand_over.disable()?;
             hand_over.remove()?;
         }
         outcome
     }
 
-    /// A module that is there already cannot take another file or other parameters.
-    fn refuse_changes(&self, host: &Host, patch: Patch) -> Result<()> {
+    /// Whether the module that is there is the one to use. If it is enabled, it must be.
+    fn keeps_running_module(&self, host: &Host) -> Result<bool> {
+        let is_wanted = || {
+            let is_running = |file| ModuleFile::read(file).is_ok_and(|file| file.is_running(host));
+            self.module.as_deref().is_none_or(is_running)
+        };
+        if !switch::is_on(host)? {
+            return Ok(switch::is_reversible(host) && is_wanted());
+        }
         ensure!(
-            self.parameters.is_empty(),
+            self.parameters.is_empty() || host.is_upgrading(),
             "{MODULE} is loaded already; change its parameters in {}",
             host.module().join("parameters").display()
         );
-        let Some(file) = self.module.as_deref() else {
-            return Ok(());
-        };
-        let unused = format!(
-            "{MODULE} is loaded already, so {0} was not; \
-             'mlx4-cm-pv upgrade --module {0}' replaces the running module",
-            file.display()
-        );
-        let is_same = checks::candidate(host, Some(file)).is_ok_and(|it| it.is_running(host));
-        ensure!(is_same, unused);
-        if patch == Patch::Enabled {
+        if let Some(file) = &self.module {
+            let unused = format!(
+                "{MODULE} is loaded already, so {0} was not; \
+                 'mlx4-cm-pv upgrade --module {0}' replaces the running module",
+                file.display()
+            );
+            ensure!(is_wanted(), unused);
             warn(unused);
         }
-        Ok(())
+        Ok(true)
     }
+}
+
+/// Has a loaded module take over whatever it does not serve.
+fn enable(host: &Host) -> Result<()> {
+    let devices = Snapshot::take(host, None)?.devices;
+    let is_needed = !switch::is_on(host)? || devices.iter().any(Device::is_unserved);
+    if is_needed && switch::is_reversible(host) {
+        verdict(&prerequisites::to_take_over(host))?;
+        switch::turn_on(host)?;
+    }
+    Ok(())
 }

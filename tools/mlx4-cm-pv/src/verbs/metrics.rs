@@ -4,15 +4,20 @@
 //!
 //! Devices and functions have separate families, so that no sum counts anything twice.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{ensure, Result};
 
-use crate::host::livepatch::Patch;
+use crate::health::finding::Finding;
+use crate::health::prerequisites::LIVEPATCHES;
+use crate::health::running;
 use crate::host::{self, Host, NOT_LOADED};
-use crate::module::snapshot::{Counts, Device, Snapshot, Statistics};
+use crate::module::device::Device;
+use crate::module::snapshot::Snapshot;
+use crate::module::statistics::{Counts, Statistics};
 use crate::output::prometheus::{Families, Labels};
 use crate::output::{warn, Output};
 
@@ -28,7 +33,8 @@ const BUCKETS: [(&str, &str); 6] = [
 
 /// Print Prometheus text for node_exporter's textfile collector
 ///
-/// Without the module it still succeeds, and reports mlx4_cm_pv_loaded 0.
+/// Without the module it still succeeds, and reports mlx4_cm_pv_loaded 0. Only root can
+/// have mlx4_cm_pv_function_live_entries, or learn of a livepatch that the kernel refused.
 #[derive(clap::Args)]
 pub struct Metrics {
     /// Replace this file atomically instead
@@ -39,7 +45,7 @@ pub struct Metrics {
 impl Metrics {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         let snapshot = Snapshot::take(host, None)?;
-        let families = collect(&snapshot);
+        let families = collect(&snapshot, &running::assess(host, &snapshot));
         let contents = if output.json {
             format!("{:#}\n", families.json())
         } else {
@@ -61,9 +67,13 @@ impl Metrics {
     }
 }
 
-fn collect(snapshot: &Snapshot) -> Families {
+fn collect(snapshot: &Snapshot, health: &[Finding]) -> Families {
     let mut families = Families::default();
-    let attached = snapshot.devices.iter().filter(|it| it.is_attached());
+    let failed: Vec<_> = health
+        .iter()
+        .filter(|finding| finding.has_failed())
+        .collect();
+    let conflicts = failed.iter().filter(|finding| finding.check == LIVEPATCHES);
     for (name, help, value) in [
         (
             "loaded",
@@ -71,14 +81,19 @@ fn collect(snapshot: &Snapshot) -> Families {
             snapshot.module.is_some().into(),
         ),
         (
+            "healthy",
+            "Whether 'mlx4-cm-pv check --health' passes.",
+            failed.is_empty().into(),
+        ),
+        (
             "attached_devices",
             "Devices that the module is seen to serve.",
-            attached.count() as u64,
+            snapshot.attached().count() as u64,
         ),
         (
             "conflicting_livepatches",
-            "Other livepatches of the code that the module replaces.",
-            snapshot.rivals.len() as u64,
+            "Livepatches of a function that the module hooks, in force or refused.",
+            conflicts.count() as u64,
         ),
         (
             "upgrade_unfinished",
@@ -93,12 +108,17 @@ fn collect(snapshot: &Snapshot) -> Families {
     ] {
         families.add(name, help, &[], value);
     }
+    let checks = failed
+        .iter()
+        .map(|finding| (finding.check, finding.device.as_deref()));
+    for (check, device) in BTreeSet::from_iter(checks) {
+        let mut labels = vec![("check", check)];
+        labels.extend(device.map(|name| ("device", name)));
+        families.add("check_failed", "A check of health that fails.", &labels, 1);
+    }
     if let Some(module) = &snapshot.module {
         let version = [("version", &*module.version)];
         families.add("build_info", "The module's version.", &version, 1);
-        let moving = matches!(module.patch, Patch::Enabling | Patch::Disabling);
-        let help = "Whether a livepatch transition is under way.";
-        families.add("transition", help, &[], moving.into());
         let help = "The least time for which a closed entry is kept.";
         families.add("min_hold_seconds", help, &[], module.min_hold);
     }
@@ -110,11 +130,13 @@ fn collect(snapshot: &Snapshot) -> Families {
 
 fn add_device(families: &mut Families, device: &Device) {
     let name = ("device", &*device.name);
-    let (help, attached) = (
-        "Whether the module serves the device.",
-        device.is_attached(),
+    let help = "Whether the module serves the device.";
+    families.add(
+        "device_attached",
+        help,
+        &[name],
+        device.is_attached().into(),
     );
-    families.add("device_attached", help, &[name], attached.into());
     let labels = [name, ("state", &device.state)];
     families.add("device_info", "The device's state.", &labels, 1);
     if let Some(requests) = device.requests {
@@ -125,13 +147,16 @@ fn add_device(families: &mut Families, device: &Device) {
         add_statistics(families, "device", &[name], statistics);
     }
     for function in &device.functions {
-        let number = function.number.to_string();
+        let number = function.id.number.to_string();
         let owner = [name, ("function", &number)];
-        if let Some(address) = &function.pci_address {
-            let mut labels = vec![name, owner[1], ("pci_address", address)];
-            labels.extend(function.name.as_deref().map(|it| ("name", it)));
-            let help = "The function's PCI address and name.";
-            families.add("function_info", help, &labels, 1);
+        let mut labels = owner.to_vec();
+        labels.extend((function.id.pci_address.as_deref()).map(|address| ("pci_address", address)));
+        labels.extend(function.id.name.as_deref().map(|name| ("name", name)));
+        let help = "The function's PCI address and name.";
+        families.add("function_info", help, &labels, 1);
+        if let Some(live) = function.live_entries() {
+            let help = "Entries that count against the quota and cannot be given up.";
+            families.add("function_live_entries", help, &owner, live);
         }
         let help = "The most entries that the function may hold.";
         families.add("function_quota", help, &owner, function.quota);

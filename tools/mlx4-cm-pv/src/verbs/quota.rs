@@ -5,13 +5,18 @@
 use anyhow::{bail, ensure, Context, Result};
 use serde_json::{json, Value};
 
+use crate::control::origins::Origins;
+use crate::control::saved;
 use crate::host::lock::{Lock, PATIENCE};
+use crate::host::pci::PciFunction;
 use crate::host::{self, Host};
+use crate::module::device::{Device, Function, Identity};
 use crate::module::selection;
-use crate::module::snapshot::{Device, Function, Snapshot};
-use crate::output::{or_dash, table, Output};
-use crate::settings::parameters;
-use crate::settings::{self, Name, Settings};
+use crate::module::snapshot::Snapshot;
+use crate::output::{or_dash, table, warn, Output};
+use crate::settings::name::Name;
+use crate::settings::parameters::{self, QuotaChoice};
+use crate::settings::{self, Settings};
 
 const HEADING: [&str; 7] = [
     "DEVICE", "FUNCTION", "PCI", "ENTRIES", "QUOTA", "SETTING", "NAME",
@@ -20,7 +25,8 @@ const HEADING: [&str; 7] = [
 /// Show the functions' quotas, or set one function's quota or name
 ///
 /// A quota takes effect at once, and is also written to the settings file. The quota "default"
-/// follows the module's parameter again. The column SETTING has what the file says.
+/// follows the module's parameter again. The column QUOTA has the number in force, and SETTING what
+/// the file says. Without the module, only the file is shown and changed.
 #[derive(clap::Args)]
 #[command(override_usage = "mlx4-cm-pv quota [OPTIONS] [DEVICE] [FUNCTION [QUOTA]]")]
 pub struct Quota {
@@ -32,93 +38,212 @@ pub struct Quota {
     #[arg(long, conflicts_with = "temporary")]
     name: Option<String>,
 
-    /// Leave the settings file alone, so that the quota ends with this attach
+    /// Leave the settings file alone
+    ///
+    /// The quota outlasts apply and upgrade. It ends with the next one that is set for the
+    /// function, with an unload, or with the device.
     #[arg(long)]
     temporary: bool,
 }
 
+/// A function, which the module need not serve.
+struct Row<'a> {
+    id: Identity,
+    device: Option<&'a Device>,
+    served: Option<&'a Function>,
+    setting: Option<parameters::Quota>,
+}
+
 impl Quota {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
-        Settings::read(host)?;
-        let devices = Snapshot::take(host, None)?.devices;
+        let snapshot = Snapshot::take(host, None)?;
         let operands: Vec<_> = self.operands.iter().map(String::as_str).collect();
         let (device, rest) = match &operands[..] {
-            [first, rest @ ..] if rest.len() == 2 || devices.iter().any(|it| it.name == *first) => {
+            [first, rest @ ..] if rest.len() == 2 || snapshot.device(first).is_some() => {
                 (Some(*first), rest)
             }
             all => (None, all),
         };
-        let (function, quota) = (rest.first().copied(), rest.get(1).copied());
-        if quota.is_some() || self.name.is_some() {
-            let function = function.context("say which function to name")?;
-            host.require_root("quota")?;
-            let _lock = Lock::take(host, PATIENCE)?;
-            let before = selection::served(host, device)?;
-            let (device, function) = selection::one_function(&before, function)?;
-            self.set(host, function, quota)?;
-            let (device, number) = (Some(&*device.name), function.number.to_string());
-            return show(host, device, Some(&number), output);
+        let word = rest.first().copied();
+        let quota = rest.get(1).map(|text| text.parse()).transpose();
+        let quota = quota.context("quota")?;
+        if quota.is_none() && self.name.is_none() {
+            return show(host, device, word, output);
         }
-        show(host, device, function, output)
+
+        let word = word.context("say which function to name")?;
+        host.require_root("quota")?;
+        let _lock = Lock::take(host, PATIENCE)?;
+        let settings = Settings::read(host)?;
+        saved::resume(host, &settings)?;
+        let snapshot = match self.temporary {
+            true => selection::served(host, device)?,
+            false => Snapshot::take(host, device)?,
+        };
+        let chosen = rows(host, &snapshot, &settings, device, Some(word))?;
+        let row = selection::only(chosen, word)?;
+        if !self.temporary {
+            self.edit_settings(host, &settings, &row, quota)?;
+        }
+        if let Some(quota) = quota {
+            self.put_in_force(host, &row, quota)?;
+        }
+        // The function may have been chosen by the name that it no longer has.
+        let number = row.id.number.to_string();
+        let word = row.id.pci_address.as_ref().unwrap_or(&number);
+        show(
+            host,
+            row.device.map(|device| &*device.name),
+            Some(word),
+            output,
+        )
     }
 
-    fn set(&self, host: &Host, function: &Function, quota: Option<&str>) -> Result<()> {
+    fn edit_settings(
+        &self,
+        host: &Host,
+        settings: &Settings,
+        row: &Row,
+        quota: Option<QuotaChoice>,
+    ) -> Result<()> {
+        let Some(address) = &row.id.pci_address else {
+            bail!("the function has no PCI address to keep a setting by; pass --temporary");
+        };
         let mut changes = Vec::new();
-        if let Some(quota) = quota {
-            let number = match quota {
-                "default" => None,
-                number => Some(number.parse::<parameters::Quota>().context("quota")?),
-            };
-            changes.push(("quota", number.map(|it| i64::from(it.0).into())));
+        match quota {
+            None => {}
+            Some(QuotaChoice::Default) => changes.push(("quota", None)),
+            Some(QuotaChoice::Number(number)) => {
+                changes.push(("quota", Some(i64::from(number.0).into())));
+            }
         }
-        if let Some(name) = &self.name {
-            let name = (!name.is_empty()).then(|| name.parse::<Name>());
-            changes.push(("name", name.transpose()?.map(|it| it.0.into())));
+        match self.name.as_deref() {
+            None => {}
+            Some("") => changes.push(("name", None)),
+            Some(text) => {
+                let name = Name::try_from(text.to_owned())?;
+                if let Some(objection) = settings.objection_to(host, address, &name) {
+                    bail!(objection);
+                }
+                warn_of_inherited_past(row, &name);
+                changes.push(("name", Some(name.0.into())));
+            }
         }
+        settings::edit(host, address, &changes)
+    }
 
-        if !self.temporary {
-            let Some(address) = &function.pci_address else {
-                bail!("the function has no PCI address to keep a setting by; pass --temporary");
-            };
-            settings::edit(host, address, &changes)?;
+    fn put_in_force(&self, host: &Host, row: &Row, quota: QuotaChoice) -> Result<()> {
+        let mut origins = Origins::read(host);
+        if let Some((device, function)) = row.device.zip(row.served) {
+            host::write(&function.directory.join("quota"), &quota.to_string())?;
+            // To set what the file says is the way to end an override.
+            let in_file = row
+                .setting
+                .map_or(QuotaChoice::Default, QuotaChoice::Number);
+            origins.note_quota(device, function, quota, self.temporary && quota != in_file);
+        } else {
+            ensure!(
+                !self.temporary,
+                "the module does not serve this function; see 'mlx4-cm-pv status'"
+            );
+            warn("the quota takes effect when the module serves the function");
+            if let Some(device) = row.device {
+                origins.postpone_quota(device, row.id.number);
+            }
         }
-        quota.map_or(Ok(()), |it| {
-            host::write(&function.directory.join("quota"), it)
-        })
+        origins.write(host)
+    }
+}
+
+/// A new name often means a new tenant, who should not be shown with the old one's failures.
+fn warn_of_inherited_past(row: &Row, new: &Name) {
+    let has_past = |function: &Function| {
+        function.statistics.peak != 0 || function.statistics.failures().any(|(_, count)| count != 0)
+    };
+    if row.id.name.as_ref() != Some(&new.0) && row.served.is_some_and(has_past) {
+        let address = or_dash(row.id.pci_address.as_ref());
+        warn(format_args!(
+            "the function keeps its counters and failures; if it is going to a new tenant, run \
+             'mlx4-cm-pv flush --forget {address}' before that one starts"
+        ));
+    }
+}
+
+/// The functions that `word` means, or all. Those of a card that is not served are on the PCI bus.
+fn rows<'a>(
+    host: &Host,
+    snapshot: &'a Snapshot,
+    settings: &Settings,
+    only_device: Option<&str>,
+    word: Option<&str>,
+) -> Result<Vec<Row<'a>>> {
+    let row = |id: Identity, device, served| Row {
+        setting: (settings.of(id.pci_address.as_deref())).and_then(|section| section.quota),
+        id,
+        device,
+        served,
+    };
+    let mut rows = Vec::new();
+    for (device, function) in snapshot.functions() {
+        rows.push(row(function.id.clone(), Some(device), Some(function)));
+    }
+    for card in PciFunction::all(host)
+        .iter()
+        .filter(|card| !card.is_virtual)
+    {
+        let is_of_card = |device: &&Device| device.pci_address.as_ref() == Some(&card.address);
+        let device = snapshot.devices.iter().find(is_of_card);
+        if device.map_or(only_device.is_none(), |device| !device.is_attached()) {
+            for (number, address) in (0..).zip(card.addresses()) {
+                rows.push(row(
+                    Identity::new(number, Some(address), settings),
+                    device,
+                    None,
+                ));
+            }
+        }
+    }
+    if rows.is_empty() {
+        selection::served(host, only_device)?;
+        bail!("there is no mlx4 device");
+    }
+    match word {
+        Some(word) => selection::choose(rows, |row| &row.id, word),
+        None => Ok(rows),
     }
 }
 
 fn show(host: &Host, device: Option<&str>, word: Option<&str>, output: &mut Output) -> Result<()> {
-    let (snapshot, settings) = (selection::served(host, device)?, Settings::read(host)?);
-    ensure!(!snapshot.devices.is_empty(), "there is no mlx4 device");
-    let functions = match word {
-        Some(word) => selection::functions(&snapshot, word)?,
-        None => snapshot.functions().collect(),
-    };
-    let setting = |it: &Function| settings.of(it.pci_address.as_deref())?.quota;
-    let row = |&(device, function): &(&Device, &Function)| {
+    let settings = Settings::read(host)?;
+    let snapshot = Snapshot::take(host, device)?;
+    let rows = rows(host, &snapshot, &settings, device, word)?;
+    let cells: Vec<_> = rows.iter().map(Row::cells).collect();
+    let json: Value = rows.iter().map(Row::json).collect();
+    output.report(&table(&HEADING, &cells).join("\n"), &json)
+}
+
+impl Row<'_> {
+    fn cells(&self) -> [String; 7] {
         [
-            device.name.clone(),
-            function.number.to_string(),
-            or_dash(function.pci_address.as_ref()),
-            function.statistics.total.to_string(),
-            function.quota.to_string(),
-            or_dash(setting(function)),
-            or_dash(function.name.as_ref()),
+            or_dash(self.device.map(|device| &device.name)),
+            self.id.number.to_string(),
+            or_dash(self.id.pci_address.as_ref()),
+            or_dash(self.served.map(|function| function.statistics.total)),
+            or_dash(self.served.map(|function| function.quota)),
+            or_dash(self.setting),
+            or_dash(self.id.name.as_ref()),
         ]
-    };
-    let object = |&(device, function): &(&Device, &Function)| {
+    }
+
+    fn json(&self) -> Value {
         json!({
-            "device": device.name,
-            "function": function.number,
-            "pci_address": function.pci_address,
-            "entries": function.statistics.total,
-            "quota": function.quota,
-            "setting": setting(function),
-            "name": function.name,
+            "device": self.device.map(|device| &device.name),
+            "function": self.id.number,
+            "pci_address": self.id.pci_address,
+            "entries": self.served.map(|function| function.statistics.total),
+            "quota": self.served.map(|function| function.quota),
+            "setting": self.setting,
+            "name": self.id.name,
         })
-    };
-    let rows: Vec<_> = functions.iter().map(row).collect();
-    let json: Value = functions.iter().map(object).collect();
-    output.report(&table(HEADING, &rows).join("\n"), &json)
+    }
 }

@@ -4,10 +4,13 @@
 
 use anyhow::Result;
 
+use crate::health::{loading, running};
 use crate::host::pci::{self, PciFunction};
 use crate::host::{Host, MODULE, NOT_LOADED};
-use crate::module::snapshot::{Counts, Device, Function, Module, Snapshot, Statistics};
-use crate::module::summary::{compare_with_installed, json, notes, summary};
+use crate::module::device::{Device, Function};
+use crate::module::json;
+use crate::module::snapshot::{Module, Snapshot};
+use crate::module::statistics::Statistics;
 use crate::output::{or_dash, table, Output};
 
 const HEADING: [&str; 8] = [
@@ -16,8 +19,9 @@ const HEADING: [&str; 8] = [
 
 /// Show what serves each device, and each function's entries, quota, drops and failures
 ///
-/// If mlx4_ib's own C code serves a device, it says why. The row "all" also counts messages from
-/// the wire that named no function.
+/// If mlx4_ib's own C code serves a device, it says why. It also tells of a port that is down, a
+/// livepatch that conflicts, and the VLANs that the host sets. The row "all" also counts messages
+/// from the wire that named no function.
 #[derive(clap::Args)]
 pub struct Status {
     /// Show only this device
@@ -27,10 +31,10 @@ pub struct Status {
 impl Status {
     pub fn run(self, host: &Host, output: &mut Output) -> Result<()> {
         let snapshot = Snapshot::take(host, self.device.as_deref())?;
-        let mut notes = notes(&snapshot);
+        let mut notes = running::notes(host, &snapshot);
         let heading = match &snapshot.module {
             Some(module) => {
-                notes.extend(compare_with_installed(host, module));
+                notes.extend(loading::compare_with_installed(host, module));
                 heading(module)
             }
             None if pci::is_guest(&PciFunction::all(host)) => {
@@ -39,16 +43,18 @@ impl Status {
             None if snapshot.is_upgrading => format!("{MODULE} is not loaded"),
             None => NOT_LOADED.into(),
         };
-        let mut json = json(&snapshot);
-        json["notes"] = notes.clone().into();
+        let mut json = json::of(&snapshot);
+        json["notes"] = notes.as_slice().into();
 
         let mut lines = [vec![heading], notes].concat();
         if snapshot.devices.is_empty() && !snapshot.may_miss_devices {
             lines.push("There is no mlx4 InfiniBand or RoCE device.".into());
         }
         for device in &snapshot.devices {
-            lines.extend([String::new(), summary(device)]);
-            lines.extend(functions(device).iter().map(|line| format!("  {line}")));
+            lines.extend([String::new(), device.summary()]);
+            let details = functions(device).into_iter();
+            let details = details.chain(device.functions.iter().filter_map(vlans));
+            lines.extend(details.map(|line| format!("  {line}")));
         }
         output.report(&lines.join("\n"), &json)
     }
@@ -56,9 +62,9 @@ impl Status {
 
 fn heading(module: &Module) -> String {
     format!(
-        "{MODULE} {}: patch {}, quota={} min_hold={} debug={}",
+        "{MODULE} {}: {}, quota={} min_hold={} debug={}",
         module.version,
-        module.patch.name(),
+        module.state(),
         module.quota,
         module.min_hold,
         u8::from(module.debug)
@@ -66,34 +72,28 @@ fn heading(module: &Module) -> String {
 }
 
 fn functions(device: &Device) -> Vec<String> {
-    let (Some(_), Some(statistics)) = (device.attach, &device.statistics) else {
+    let Some(statistics) = device.statistics.as_ref().filter(|_| device.is_attached()) else {
         return Vec::new();
     };
     let mut rows: Vec<_> = (device.functions.iter())
         .map(|function| row(Some(function), &function.statistics))
         .collect();
     rows.push(row(None, statistics));
-    table(HEADING, &rows)
+    table(&HEADING, &rows)
 }
 
 fn row(function: Option<&Function>, statistics: &Statistics) -> [String; 8] {
-    let sum = |counts: &Counts| counts.values().fold(0, |sum, &it| it.saturating_add(sum));
-    let failures = [
-        ("rejects_sent", &statistics.rejects_sent),
-        ("rejects_received", &statistics.rejects_received),
-        ("timeouts", &statistics.timeouts),
-        ("losses", &statistics.losses),
-    ];
-    let failures = failures.into_iter().filter(|it| !it.1.is_empty());
+    let id = function.map(|function| &function.id);
+    let drops = statistics.drops.iter();
     [
-        function.map_or("all".into(), |it| it.number.to_string()),
-        or_dash(function.and_then(|it| it.pci_address.as_ref())),
+        id.map_or("all".into(), |id| id.number.to_string()),
+        or_dash(id.and_then(|id| id.pci_address.as_ref())),
         statistics.total.to_string(),
         statistics.peak.to_string(),
-        or_dash(function.map(|it| it.quota)),
-        tally(statistics.drops.iter().map(|(it, &count)| (&**it, count))),
-        tally(failures.map(|(kind, counts)| (kind, sum(counts)))),
-        or_dash(function.and_then(|it| it.name.as_ref())),
+        or_dash(function.map(|function| function.quota)),
+        tally(drops.map(|(reason, &count)| (reason.as_str(), count))),
+        tally(statistics.failures()),
+        or_dash(id.and_then(|id| id.name.as_ref())),
     ]
 }
 
@@ -101,10 +101,27 @@ fn row(function: Option<&Function>, statistics: &Statistics) -> [String; 8] {
 fn tally<'a>(counts: impl Iterator<Item = (&'a str, u64)>) -> String {
     let counts: Vec<_> = counts.collect();
     let words = counts.iter().filter(|(_, count)| *count != 0);
-    let words: Vec<_> = words.map(|(it, count)| format!("{it}={count}")).collect();
+    let words: Vec<_> = words
+        .map(|(kind, count)| format!("{kind}={count}"))
+        .collect();
     match (counts.is_empty(), words.is_empty()) {
         (true, _) => "-".into(),
         (_, true) => "0".into(),
         _ => words.join(" "),
     }
+}
+
+/// A line for a function that the host has put in a VLAN.
+fn vlans(function: &Function) -> Option<String> {
+    let ports = (1..).zip(&function.vlans);
+    let describe =
+        |(port, vlan): (u32, &Option<u16>)| Some(format!("VLAN {} on port {port}", (*vlan)?));
+    let vlans: Vec<_> = ports.filter_map(describe).collect();
+    let function = function.id.describe();
+    (!vlans.is_empty()).then(|| {
+        format!(
+            "The host puts function {function} in {}.",
+            vlans.join(" and ")
+        )
+    })
 }

@@ -8,13 +8,12 @@ use serde_json::json;
 use crate::control::hand_over::{HandOver, Patience};
 use crate::control::saved;
 use crate::host::{Host, MODULE};
-use crate::module::snapshot::Snapshot;
 use crate::output::Output;
 
 /// Hand every entry back to the C code and remove the module
 ///
-/// It refuses if memory is too short for that. It reverses a load and abandons an upgrade that have
-/// not finished, and succeeds if the module is not loaded.
+/// It refuses if memory is too short for that. It abandons an upgrade that has not finished,
+/// and succeeds if the module is not loaded.
 #[derive(clap::Args)]
 pub struct Unload {
     #[command(flatten)]
@@ -34,9 +33,8 @@ impl Unload {
             return nothing_to_do(output);
         }
 
-        let snapshot = Snapshot::take(host, None)?;
-        hand_over.require_memory(&snapshot, 0)?;
-        let lost = hand_over.disable(&snapshot)?;
+        hand_over.require_memory(0)?;
+        hand_over.disable()?;
         let outcome = hand_over.remove().and_then(|()| saved::discard(host));
 
         let mut lines = hand_over.log().to_vec();
@@ -45,7 +43,7 @@ impl Unload {
             lines.push(format!("{MODULE} is unloaded; the C code serves"));
         }
         output.report(&lines.join("\n"), &json)?;
-        outcome.and(hand_over.require_none(lost))
+        outcome.and(hand_over.require_nothing_lost())
     }
 }
 

@@ -32,7 +32,7 @@ fn manual_page_and_completion_have_every_verb_and_option() {
         contains(&completion, verb);
         let help = mock.run(&format!("{verb} --help")).success();
         let words = help.split([' ', '\n', ';', ',']);
-        for option in words.filter(|w| w.starts_with("--")) {
+        for option in words.filter(|word| word.starts_with("--")) {
             contains(&page, option);
             contains(&completion, option);
         }

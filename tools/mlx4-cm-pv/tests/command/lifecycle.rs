@@ -4,12 +4,11 @@
 
 use std::{fs, thread};
 
-use crate::mock::{contains, Mock, CM_PV, INSTALLED, MODULE, PATCH};
+use crate::mock::{contains, Mock, CM_PV, ENABLED, INSTALLED, MODULE};
 use crate::module_file;
 
 /// Brings back the files that `loadable` put aside.
-pub const INSERT: &str =
-    "mv module sys/module/mlx4_cm_pv; mv patch sys/kernel/livepatch/mlx4_cm_pv";
+pub const INSERT: &str = "mv module sys/module/mlx4_cm_pv";
 
 fn log(message: &str) -> String {
     format!("echo '6,2,0,-;mlx4_cm_pv: {message}' >>dev/kmsg\n")
@@ -18,7 +17,6 @@ fn log(message: &str) -> String {
 pub fn loadable() -> Mock {
     let mock = Mock::attached();
     fs::rename(mock.path(MODULE), mock.path("module")).unwrap();
-    fs::rename(mock.path(PATCH), mock.path("patch")).unwrap();
     mock
 }
 
@@ -27,7 +25,7 @@ fn load_passes_parameters_and_reports_the_takeover() {
     let mock = loadable();
     let attached = log("mlx4_0: attached, took over 3 entries");
     let chatter = log("mlx4_0: function 1: made 0x0000000a -> 0x1234abcd (req_sent)");
-    let taint = log("tainting kernel with TAINT_LIVEPATCH");
+    let taint = log("loading out-of-tree module taints kernel.");
     mock.program("modprobe", &(taint + &attached + &chatter + INSERT));
     assert_eq!(
         mock.run("load quota=5 debug=1").success(),
@@ -115,18 +113,38 @@ fn a_hand_back_that_would_not_fit_is_refused_with_the_figure() {
     for verb in ["unload", "upgrade"] {
         mock.run(verb)
             .refusal("needs 8.0 MiB of memory, and 4.0 MiB");
-        assert_eq!(mock.get(&format!("{PATCH}/enabled")), "1");
+        assert_eq!(mock.get(ENABLED), "1");
     }
 }
 
 #[test]
-fn load_replaces_a_disabled_module() {
+fn load_enables_a_disabled_module_that_is_the_one_asked_for() {
+    for arguments in [
+        "load",
+        "load min_hold=9",
+        &format!("load --module {INSTALLED}"),
+    ] {
+        let mock = Mock::attached();
+        mock.put(ENABLED, "0");
+        mock.run(arguments).success();
+        assert_eq!(mock.get(ENABLED), "1");
+        let hold = mock.get(&format!("{MODULE}/parameters/min_hold"));
+        assert_eq!(hold == "9", arguments.contains("min_hold"));
+    }
+}
+
+#[test]
+fn load_tries_again_once_a_conflict_is_over() {
     let mock = Mock::attached();
-    fs::rename(mock.path(PATCH), mock.path("patch")).unwrap();
-    mock.program("rmmod", "mv sys/module/mlx4_cm_pv module");
-    mock.program("modprobe", INSERT);
-    mock.run("load").success();
-    assert_eq!(mock.get("calls"), "rmmod mlx4_cm_pv\nmodprobe mlx4_cm_pv");
+    mock.put(&format!("{CM_PV}/state"), "conflict");
+    mock.livepatch("fix", "mlx4_ib_send_to_wire");
+    mock.put(ENABLED, "01");
+    mock.run("load")
+        .refusal("fix replaces mlx4_ib_send_to_wire");
+    assert_eq!(mock.get(ENABLED), "01");
+    mock.remove("sys/kernel/livepatch/fix");
+    mock.run("load").refusal("could not take over");
+    assert_eq!(mock.get(ENABLED), "1");
 }
 
 #[test]
@@ -145,6 +163,7 @@ fn a_refused_load_says_what_to_do() {
         ("echo Module x not found in directory y >&2", "dkms status"),
         (&log("mlx4_ib is not the build"), "mlx4_ib is not the build"),
         ("echo Operation not permitted >&2", "locked down"),
+        ("echo Device or resource busy >&2", "ftrace is disabled"),
         ("", "see dmesg"),
     ] {
         let mock = Mock::bare();
@@ -155,33 +174,9 @@ fn a_refused_load_says_what_to_do() {
 }
 
 #[test]
-fn a_stuck_transition_names_only_the_tasks_that_lag() {
-    let mock = Mock::attached();
-    for (task, name, state) in [("7/task/7", "old", "0"), ("40/task/42", "new", "1")] {
-        mock.put(&format!("proc/{task}/comm"), name);
-        mock.put(&format!("proc/{task}/patch_state"), state);
-    }
-    mock.put(
-        "proc/7/task/7/stack",
-        "[<0>] msleep+0x1/0x2\n[<0>] mlx4_ib_demux_cm_handler+0x3/0x4 [mlx4_ib]",
-    );
-    mock.patch(1, 1);
-    for (verb, task, enabled) in [
-        ("load", "old (pid 7) in mlx4_ib_demux_cm_handler", "1"),
-        ("unload", "new (pid 42)", "0"),
-        ("load", "old (pid 7) in mlx4_ib_demux_cm_handler", "1"),
-    ] {
-        let ended = mock.run(&format!("{verb} --timeout 0"));
-        assert_eq!(ended.code, 1);
-        contains(&ended.stderr, &format!("held up by:\n  {task}\nRun"));
-        assert_eq!(mock.get(&format!("{PATCH}/enabled")), enabled);
-    }
-}
-
-#[test]
 fn unload_disables_and_then_removes() {
     let mock = Mock::attached();
-    mock.program("rmmod", &format!("cp {PATCH}/enabled seen; rm -r {MODULE}"));
+    mock.program("rmmod", &format!("cp {ENABLED} seen; rm -r {MODULE}"));
     contains(&mock.run("unload").success(), "the C code serves");
     assert_eq!(mock.get("seen"), "0");
     assert_eq!(mock.run("unload --json").json()["unloaded"], false);
@@ -198,16 +193,16 @@ fn unload_fails_if_entries_were_lost() {
 }
 
 #[test]
-fn unload_of_the_first_release_needs_the_log() {
+fn unload_of_a_device_that_is_out_of_sight_needs_the_log() {
     let mock = Mock::attached();
-    mock.make_first_release();
+    mock.put("proc/sys/net/core/somaxconn", "4096");
+    mock.remove(CM_PV);
     let line = "mlx4_0: the C code could not take back 2 entries";
     mock.program("rmmod", &log(line));
     let ended = mock.run("unload");
     ended.refusal("entries were lost");
     contains(&ended.stdout, line);
 
-    mock.patch(1, 0);
     fs::remove_file(mock.path("dev/kmsg")).unwrap();
     mock.run("unload").refusal("cannot tell whether");
 }

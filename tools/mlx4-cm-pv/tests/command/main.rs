@@ -4,11 +4,13 @@
 
 mod check;
 mod diagnosing;
+mod health;
 mod help;
 mod layers;
 mod lifecycle;
 mod mock;
 mod module_file;
+mod names;
 mod settings;
 mod upgrade;
 mod watching;

@@ -16,6 +16,7 @@ use crate::module_file::{self, DRIVER_BUILD, RELEASE, RUNNING_BUILD};
 
 pub const CM_PV: &str = "sys/class/infiniband/mlx4_0/cm_pv";
 pub const MODULE: &str = "sys/module/mlx4_cm_pv";
+pub const ENABLED: &str = "sys/module/mlx4_cm_pv/enabled";
 pub const PATCH: &str = "sys/kernel/livepatch/mlx4_cm_pv";
 pub const ENTRIES: &str = "sys/kernel/debug/mlx4_cm_pv/entries";
 pub const FAILURES: &str = "sys/kernel/debug/mlx4_cm_pv/failures";
@@ -42,7 +43,7 @@ impl Mock {
         mock.build_id("sys/module/mlx4_ib", DRIVER_BUILD);
         mock.put("proc/sys/kernel/osrelease", RELEASE);
         mock.put("proc/meminfo", "MemFree: 1 kB\nMemAvailable:    1048576 kB");
-        mock.prepare(PATCH);
+        mock.put("proc/sys/kernel/ftrace_enabled", "1");
         mock.prepare(SETTINGS);
         mock.put_bytes(INSTALLED, &module_file::ours(&[], RUNNING_BUILD));
         let modinfo = "#!/bin/sh\n[ $2 = signer ] && exec cat signer; ls \"$PWD\"/lib/$3.ko*";
@@ -62,7 +63,9 @@ impl Mock {
             mock.put(&format!("{MODULE}/parameters/{name}"), value);
         }
         mock.build_id(MODULE, RUNNING_BUILD);
-        mock.patch(1, 0);
+        mock.put(ENABLED, "1");
+        mock.put(&format!("{MODULE}/quota_override"), "default");
+        mock.put(&format!("{CM_PV}/qp_lookup"), "1");
         mock.put(&format!("{CM_PV}/lost"), "0");
         mock.put(&format!("{CM_PV}/memory_needed"), "8388608");
         mock.put_bytes(&format!("{CM_PV}/saved"), b"");
@@ -72,8 +75,16 @@ impl Mock {
         for number in 0..3 {
             let function = format!("{CM_PV}/functions/{number}");
             mock.zero_statistics(&function);
-            mock.put(&format!("{function}/quota"), "65536");
-            mock.put(&format!("{function}/flush"), "");
+            for (file, value) in [
+                ("quota", "65536"),
+                ("quota_override", "default"),
+                ("live", "0"),
+                ("vlans", "- -"),
+                ("flush", ""),
+                ("clear", ""),
+            ] {
+                mock.put(&format!("{function}/{file}"), value);
+            }
         }
         for owner in [CM_PV.to_owned(), format!("{CM_PV}/functions/1")] {
             for (file, value) in [
@@ -100,6 +111,7 @@ impl Mock {
         self.link(&format!("{pf}/driver"), &format!("sys/drivers/{driver}"));
         self.link(&format!("{pf}/virtfn0"), &format!("sys/devices/{slot}.1"));
         self.link(&format!("{pf}/virtfn1"), &format!("sys/devices/{slot}.2"));
+        self.port(name, 1, "4: ACTIVE");
         let ids = match driver {
             "mlx4_core" => ["0x1003", "0x1004", "0x1004"],
             _ => ["0x1017", "0x1018", "0x1018"],
@@ -117,12 +129,77 @@ impl Mock {
         self.put_bytes(&path, &module_file::note(id));
     }
 
-    /// Takes away the files that release 0.1.0 lacks.
-    pub fn make_first_release(&self) {
-        self.put(&format!("{MODULE}/version"), "0.1.0");
-        self.build_id(MODULE, 1);
-        for file in ["lost", "memory_needed", "saved"] {
-            fs::remove_file(self.path(&format!("{CM_PV}/{file}"))).unwrap();
+    pub fn port(&self, device: &str, number: u32, state: &str) {
+        self.put(
+            &format!("sys/class/infiniband/{device}/ports/{number}/state"),
+            state,
+        );
+    }
+
+    pub fn turn_sriov_off(&self) {
+        for vf in 0..2 {
+            fs::remove_file(self.path(&format!("sys/devices/0000:03:00.0/virtfn{vf}"))).unwrap();
+        }
+    }
+
+    /// Makes the running module release 0.2.0.
+    pub fn make_livepatch(&self) {
+        self.put(&format!("{MODULE}/version"), "0.2.0");
+        self.build_id(MODULE, 2);
+        for file in ["enabled", "quota_override"] {
+            fs::remove_file(self.path(&format!("{MODULE}/{file}"))).unwrap();
+        }
+        self.put(&format!("{PATCH}/enabled"), "1");
+        self.put(&format!("{PATCH}/transition"), "0");
+        self.livepatch("mlx4_cm_pv", "mlx4_ib_demux_cm_handler");
+    }
+
+    /// Adds lines to the kernel's log.
+    pub fn log(&self, messages: &[&str]) {
+        let mut text = self.get("dev/kmsg");
+        for message in messages {
+            text += &format!("\n3,2,0,-;{message}\n SUBSYSTEM=module");
+        }
+        self.put("dev/kmsg", &text);
+    }
+
+    /// What the kernel logs when a livepatch asks for a function that is hooked.
+    pub fn refuse_livepatch(&self, name: &str, function: &str) {
+        self.log(&[
+            &format!("livepatch: enabling patch '{name}'"),
+            &format!(
+                "livepatch: failed to register ftrace handler for function '{function}' (-16)"
+            ),
+            "livepatch: failed to patch object 'mlx4_ib'",
+            &format!("livepatch: failed to enable patch '{name}'"),
+            &format!("livepatch: '{name}': unpatching complete"),
+        ]);
+    }
+
+    /// A function's own quota, or "default".
+    pub fn quota(&self, function: u32) -> String {
+        self.get(&format!("{CM_PV}/functions/{function}/quota_override"))
+    }
+
+    /// As by a write to sysfs.
+    pub fn set_quota(&self, function: u32, quota: &str) {
+        self.put_bytes(
+            &format!("{CM_PV}/functions/{function}/quota"),
+            quota.as_bytes(),
+        );
+        self.take_quotas();
+    }
+
+    /// Does what the module would with each quota that was written, which has no newline.
+    fn take_quotas(&self) {
+        let functions = (0..3).map(|number| format!("{CM_PV}/functions/{number}"));
+        let files = functions.map(|function| (format!("{function}/quota"), function));
+        for (file, owner) in files.chain([(format!("{MODULE}/parameters/quota"), MODULE.into())]) {
+            let written = fs::read_to_string(self.path(&file)).ok();
+            if let Some(quota) = written.filter(|text| !text.ends_with('\n')) {
+                self.put(&format!("{owner}/quota_override"), &quota);
+                self.put(&file, &quota.replace("default", "65536"));
+            }
         }
     }
 
@@ -132,11 +209,6 @@ impl Mock {
         self.prepare(&format!(
             "sys/kernel/livepatch/{name}/mlx4_ib/{function},1/_"
         ));
-    }
-
-    pub fn patch(&self, enabled: u8, transition: u8) {
-        self.put(&format!("{PATCH}/enabled"), &enabled.to_string());
-        self.put(&format!("{PATCH}/transition"), &transition.to_string());
     }
 
     fn zero_statistics(&self, owner: &str) {
@@ -204,7 +276,9 @@ impl Mock {
     }
 
     pub fn run(&self, arguments: &str) -> Ended {
-        feed(&mut self.command(arguments), "")
+        let ended = feed(&mut self.command(arguments), "");
+        self.take_quotas();
+        ended
     }
 }
 

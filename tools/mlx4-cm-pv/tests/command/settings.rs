@@ -3,23 +3,16 @@
 //! The settings file, `apply` and `quota`.
 
 use std::fs;
+use std::os::unix::fs::{chown, MetadataExt, PermissionsExt};
+
+use rustix::fs::{getxattr, setxattr, XattrFlags};
 
 use crate::lifecycle::{loadable, INSERT};
 use crate::mock::{contains, Mock, CM_PV, MODULE, SETTINGS};
 
 const SHIPPED: &str = include_str!("../../mlx4-cm-pv.toml");
 const SAMPLE: &str = "version = 1\nmin_hold = 45\n[function.\"0000:03:00.2\"]\nquota = 200\n";
-
-fn quota(mock: &Mock, function: u32) -> String {
-    mock.get(&format!("{CM_PV}/functions/{function}/quota"))
-}
-
-/// A write to a plain file would leave the tail of a longer value.
-fn shorten_quotas(mock: &Mock) {
-    for function in 0..3 {
-        mock.put(&format!("{CM_PV}/functions/{function}/quota"), "7");
-    }
-}
+const SAMPLE_APPLIED: &str = "min_hold=45 (was 30)\nmlx4_0: function 2: quota=200 (was default)\n";
 
 #[test]
 fn the_file_is_applied_however_it_was_saved() {
@@ -31,12 +24,11 @@ fn the_file_is_applied_however_it_was_saved() {
         utf16.flat_map(u16::to_le_bytes).collect::<Vec<u8>>(),
     ] {
         let mock = Mock::attached();
-        shorten_quotas(&mock);
         mock.put_bytes(SETTINGS, &bytes);
         let said = mock.run("apply").success();
-        assert_eq!(said, "min_hold=45\nmlx4_0: function 2: quota=200\n");
+        assert_eq!(said, SAMPLE_APPLIED);
         assert_eq!(mock.get(&format!("{MODULE}/parameters/min_hold")), "45");
-        assert_eq!([quota(&mock, 1), quota(&mock, 2)], ["7", "200"]);
+        assert_eq!([mock.quota(1), mock.quota(2)], ["default", "200"]);
     }
 }
 
@@ -47,10 +39,10 @@ fn the_shipped_file_changes_nothing_and_its_examples_are_valid() {
     assert_eq!(mock.run("apply").success(), "");
     let examples = SHIPPED
         .lines()
-        .filter(|it| !it.starts_with("# ") && *it != "#");
-    let examples: Vec<_> = examples.map(|it| it.trim_start_matches('#')).collect();
+        .filter(|line| !line.starts_with("# ") && *line != "#");
+    let examples: Vec<_> = examples.map(|line| line.trim_start_matches('#')).collect();
     mock.put(SETTINGS, &examples.join("\n"));
-    let expected = "quota=65536\nmin_hold=30\ndebug=0\nmlx4_0: function 1: quota=20000\n";
+    let expected = "quota=500000 (was default)\nmlx4_0: function 1: quota=20000 (was default)\n";
     assert_eq!(mock.run("apply").success(), expected);
 }
 
@@ -77,7 +69,7 @@ fn a_mistake_gets_its_line_and_cause_and_changes_nothing() {
             mock.run(verb).refusal(cause);
         }
         assert_eq!(fs::read(mock.path(SETTINGS)).unwrap(), text);
-        assert_eq!([quota(&mock, 1), quota(&mock, 2)], ["65536", "65536"]);
+        assert_eq!([mock.quota(1), mock.quota(2)], ["default", "default"]);
     }
     contains(&mock.run("status").success(), "mlx4-cm-pv.toml:6: ");
     contains(&mock.run("metrics").success(), "_settings_valid 0\n");
@@ -99,28 +91,125 @@ fn a_section_for_no_function_is_pointed_out() {
 }
 
 #[test]
-fn udev_acts_once_on_each_attach_and_not_after_load() {
+fn udev_acts_once_on_each_device_and_not_after_load() {
     let mock = loadable();
-    shorten_quotas(&mock);
     mock.put(SETTINGS, SAMPLE);
     mock.program("modprobe", INSERT);
     mock.run("load min_hold=9").success();
     assert_eq!(mock.get("calls"), "modprobe mlx4_cm_pv min_hold=9");
-    assert_eq!(quota(&mock, 2), "200");
+    assert_eq!(mock.quota(2), "200");
     assert_eq!(mock.run("apply --new").success(), "");
 
-    let (functions, old) = (mock.path(&format!("{CM_PV}/functions")), mock.path("old"));
-    fs::rename(&functions, &old).unwrap();
-    fs::create_dir(&functions).unwrap();
-    fs::rename(old.join("2"), functions.join("2")).unwrap();
-    contains(&mock.run("apply --new").success(), "function 2: quota=200");
+    mock.set_quota(2, "300");
+    renew(&mock, &format!("{CM_PV}/functions"));
     assert_eq!(mock.run("apply --new").success(), "");
+
+    mock.set_quota(2, "default");
+    renew(&mock, "sys/class/infiniband/mlx4_0");
+    let said = mock.run("apply --new").success();
+    assert_eq!(said, "mlx4_0: function 2: quota=200 (was default)\n");
+    assert_eq!(mock.run("apply --new").success(), "");
+}
+
+/// Gives a directory another inode, as when sysfs makes it again.
+fn renew(mock: &Mock, directory: &str) {
+    let (directory, old) = (
+        mock.path(directory),
+        tempfile::tempdir_in(mock.path("")).unwrap().keep(),
+    );
+    fs::rename(&directory, &old).unwrap();
+    fs::create_dir(&directory).unwrap();
+    for entry in fs::read_dir(old).unwrap().flatten() {
+        fs::rename(entry.path(), directory.join(entry.file_name())).unwrap();
+    }
+}
+
+#[test]
+fn what_leaves_the_file_returns_to_its_default() {
+    let mock = loadable();
+    mock.put(SETTINGS, &format!("quota = 9000\n{SAMPLE}"));
+    let take_parameters = format!("cd {MODULE}; echo 9000 | tee quota_override >parameters/quota; echo 45 >parameters/min_hold");
+    mock.program("modprobe", &format!("{INSERT}; {take_parameters}"));
+    mock.run("load").success();
+    mock.run("quota 1 500").success();
+    assert_eq!(mock.run("apply").success(), "");
+
+    mock.put(SETTINGS, "version = 1");
+    let expected = "\
+quota=default (was 9000)
+min_hold=30 (was 45)
+mlx4_0: function 1: quota=default (was 500)
+mlx4_0: function 2: quota=default (was 200)
+";
+    assert_eq!(mock.run("apply").success(), expected);
+    assert_eq!([mock.quota(1), mock.quota(2)], ["default", "default"]);
+    assert_eq!(mock.get(&format!("{MODULE}/quota_override")), "default");
+}
+
+#[test]
+fn a_temporary_override_outlasts_apply_and_is_pointed_out() {
+    let mock = Mock::attached();
+    mock.put(SETTINGS, SAMPLE);
+    mock.run("apply").success();
+    mock.run("quota --temporary 2 65536").success();
+    mock.set_quota(1, "70");
+    for file in [SAMPLE, "min_hold = 45"] {
+        mock.put(SETTINGS, file);
+        let ended = mock.run("apply");
+        contains(
+            &ended.stderr,
+            "function 1: quota=70 is a temporary override",
+        );
+        contains(
+            &ended.stderr,
+            "function 2: quota=65536 is a temporary override",
+        );
+        assert_eq!(ended.success(), "");
+        assert_eq!([mock.quota(1), mock.quota(2)], ["70", "65536"]);
+    }
+}
+
+#[test]
+fn an_override_ends_when_it_is_set_to_what_the_file_says() {
+    let mock = Mock::attached();
+    mock.run("quota --temporary 2 500").success();
+    mock.put(SETTINGS, "function.'03:00.2'.quota = 7");
+    mock.run("quota --temporary 2 7").success();
+    mock.put(SETTINGS, SAMPLE);
+    contains(&mock.run("apply").success(), "quota=200 (was 7)");
+}
+
+#[test]
+fn a_value_in_the_file_wins_over_a_write_to_sysfs() {
+    let mock = Mock::attached();
+    mock.put(SETTINGS, SAMPLE);
+    mock.run("quota --temporary 2 500").success();
+    mock.set_quota(2, "70");
+    contains(&mock.run("apply").success(), "quota=200 (was 70)");
+}
+
+#[test]
+fn quota_keeps_the_files_owner_mode_and_attributes() {
+    let mock = Mock::attached();
+    mock.put(SETTINGS, SAMPLE);
+    let path = mock.path(SETTINGS);
+    // A user namespace may have no other id, and a file system no attributes.
+    _ = chown(&path, Some(1234), Some(5678));
+    _ = setxattr(&path, "user.origin", b"ansible", XattrFlags::empty());
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o660)).unwrap();
+    let access = || {
+        let metadata = fs::metadata(&path).unwrap();
+        let attribute = getxattr(&path, "user.origin", &mut [0; 16]);
+        (metadata.uid(), metadata.gid(), metadata.mode(), attribute)
+    };
+    let before = access();
+    mock.run("quota 1 500").success();
+    assert_eq!(access(), before);
 }
 
 #[test]
 fn quota_sets_the_module_and_the_file_and_keeps_its_comments() {
     let mock = Mock::attached();
-    shorten_quotas(&mock);
     let shown = mock.run("quota 1 500 --name web-1").success();
     contains(
         &shown,
@@ -165,17 +254,12 @@ fn quota_adds_to_a_file_in_any_style() {
 fn a_function_that_is_not_on_the_bus_has_its_address_all_the_same() {
     let mock = Mock::attached();
     let pf = "sys/devices/0000:03:00.0";
-    for vf in 0..2 {
-        fs::remove_file(mock.path(&format!("{pf}/virtfn{vf}"))).unwrap();
-    }
+    mock.turn_sriov_off();
     for (name, value) in [("numvfs", "2"), ("offset", "255"), ("stride", "10")] {
         mock.put(&format!("{pf}/sriov_{name}"), value);
     }
     mock.put(SETTINGS, &SAMPLE.replace("03:00.2", "04:01.1"));
     let ended = mock.run("apply");
     assert_eq!(ended.stderr, "");
-    assert_eq!(
-        ended.success(),
-        "min_hold=45\nmlx4_0: function 2: quota=200\n"
-    );
+    assert_eq!(ended.success(), SAMPLE_APPLIED);
 }

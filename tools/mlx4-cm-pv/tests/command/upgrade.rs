@@ -2,33 +2,73 @@
 
 //! `upgrade`, with scripts in place of kmod's programs.
 
-use std::fs;
+use std::io::Write;
+use std::process::Command;
+use std::{fs, thread};
 
-use protocol::saved::{Listed, Record, SIZE};
-use protocol::{Figure, Function, Instant, State};
+use protocol::saved::{Record, SIZE};
+use protocol::Figure;
 
-use crate::mock::{contains, Mock, CM_PV, ENTRIES, INSTALLED, MODULE, PATCH};
+use crate::mock::{contains, Mock, CM_PV, ENABLED, INSTALLED, MODULE, PATCH, SETTINGS};
 use crate::module_file::ours;
 
 const SAVED: &str = "run/mlx4-cm-pv/saved";
+const KILL: &str = "kill -9 $PPID";
 
 fn records() -> Vec<u8> {
     let counter = |value| Record::counter(None, Figure::Peak, value).unwrap();
-    (1..=1000).flat_map(|it| counter(it).encode()).collect()
+    (1..=1000)
+        .flat_map(|value| counter(value).encode())
+        .collect()
 }
 
-/// What modprobe does: a module whose own saved state is empty.
+/// What rmmod does. The directory is kept, so that the next one has another inode.
+fn remove() -> String {
+    format!("mv {MODULE} removed.$$; rm -rf {PATCH}")
+}
+
+/// What modprobe does: a module that has its parameters, and no saved state.
 fn insert() -> String {
-    format!("cp -r old {MODULE}; echo 1 >{PATCH}/enabled; : >{CM_PV}/saved")
+    format!(
+        r#"cp -r new {MODULE}; rm {CM_PV}/saved; : >{CM_PV}/saved
+        for word; do case $word in
+            quota=*) echo ${{word#*=}} >{MODULE}/quota_override ;;
+            *=*) echo ${{word#*=}} >{MODULE}/parameters/${{word%=*}} ;;
+        esac; done"#
+    )
 }
 
 fn upgradable() -> Mock {
     let mock = Mock::attached();
+    let copy = Command::new("cp")
+        .arg("-r")
+        .args([MODULE, "new"].map(|path| mock.path(path)))
+        .status();
+    assert!(copy.unwrap().success());
     mock.put(&format!("{MODULE}/parameters/min_hold"), "45");
     mock.put_bytes(&format!("{CM_PV}/saved"), &records());
-    mock.program("rmmod", &format!("mv {MODULE} old"));
+    mock.program("rmmod", &remove());
     mock.program("modprobe", &insert());
     mock
+}
+
+/// The same with release 0.2.0 running, and then with this one.
+fn from_either_release() -> [Mock; 2] {
+    let old = upgradable();
+    old.make_livepatch();
+    [old, upgradable()]
+}
+
+/// Runs an upgrade in which `script` takes the place of one of kmod's programs, and kills bytes.
+fn interrupt(mock: &Mock, program: &str, script: &str) {
+    mock.program(program, script);
+    assert_eq!(mock.command("upgrade").status().unwrap().code(), None);
+    let works = if program == "rmmod" {
+        remove()
+    } else {
+        insert()
+    };
+    mock.program(program, &works);
 }
 
 fn restored(mock: &Mock) -> Vec<u8> {
@@ -48,7 +88,7 @@ fn cut_short() -> Mock {
 fn parameters_and_records_reach_the_new_module() {
     let mock = upgradable();
     contains(&mock.run("upgrade").success(), "served by the module");
-    let calls = "rmmod mlx4_cm_pv\nmodprobe mlx4_cm_pv quota=65536 min_hold=45 debug=0";
+    let calls = "rmmod mlx4_cm_pv\nmodprobe mlx4_cm_pv quota=default min_hold=45 debug=0";
     assert_eq!(mock.get("calls"), calls);
     assert!(restored(&mock) == records());
 }
@@ -58,14 +98,14 @@ fn an_unsuitable_module_is_refused_before_anything_changes() {
     let mock = upgradable();
     for (field, words) in [
         ("mlx4_ib_build_id=00", "another mlx4_ib"),
-        ("version=0.1.0", "cannot take saved state"),
+        ("livepatch=Y", "cannot take saved state"),
     ] {
         mock.put_bytes(INSTALLED, &ours(&[field], 9));
         mock.run("upgrade").refusal(words);
     }
     mock.run("upgrade --module proc/meminfo")
         .refusal("not a kernel module");
-    assert_eq!(mock.get(&format!("{PATCH}/enabled")), "1");
+    assert_eq!(mock.get(ENABLED), "1");
     assert!(!mock.path(SAVED).exists());
     Mock::bare().run("upgrade").refusal("run 'mlx4-cm-pv load'");
 }
@@ -85,27 +125,182 @@ fn a_failed_load_is_completed_by_either_verb_even_after_a_rename() {
 }
 
 #[test]
-fn a_kill_beside_either_of_kmods_programs_loses_nothing() {
-    let (remove, kill) = (format!("rm -rf old; mv {MODULE} old"), "kill -9 $PPID");
+fn after_a_kill_beside_either_of_kmods_programs_either_verb_keeps_all() {
     for (program, script) in [
-        ("rmmod", kill.to_owned()),
-        ("rmmod", format!("{kill}; sleep 1; {remove}")),
-        ("modprobe", kill.to_owned()),
-        ("modprobe", format!("{kill}; sleep 1; {}", insert())),
+        ("rmmod", KILL.to_owned()),
+        ("rmmod", format!("{KILL}; sleep 1; {}", remove())),
+        ("modprobe", KILL.to_owned()),
+        ("modprobe", format!("{KILL}; sleep 1; {}", insert())),
+    ] {
+        for verb in ["load", "upgrade"] {
+            for mock in from_either_release() {
+                interrupt(&mock, program, &script);
+                mock.run(verb).success();
+                // A module that is enabled again has kept the records, and is not given them twice.
+                assert!(
+                    restored(&mock) == records(),
+                    "{verb} after {program}: {script}"
+                );
+                assert_eq!(mock.get(&format!("{MODULE}/parameters/min_hold")), "45");
+                assert_eq!(mock.get(ENABLED), "1");
+            }
+        }
+    }
+}
+
+#[test]
+fn load_keeps_all_if_nothing_was_saved_after_the_hand_back() {
+    let [old, current] = from_either_release();
+    old.put(&format!("{PATCH}/enabled"), "0");
+    old.run("load").success();
+    contains(&old.get("calls"), "min_hold=45");
+    assert!(restored(&old) == records());
+
+    current.put(ENABLED, "0");
+    current.run("load").success();
+    assert!(!current.path("calls").exists());
+}
+
+#[test]
+fn a_module_that_is_enabled_again_is_not_given_its_own_records() {
+    let mock = upgradable();
+    interrupt(&mock, "rmmod", KILL);
+    mock.put_bytes(&format!("{CM_PV}/saved"), b"");
+    mock.run("load").success();
+    assert_eq!(restored(&mock), b"");
+}
+
+#[test]
+fn a_verb_that_sets_a_quota_restores_the_saved_ones_first() {
+    for verb in ["apply", "apply --new", "quota 1 500"] {
+        let mock = upgradable();
+        interrupt(&mock, "modprobe", &format!("{}; {KILL}", insert()));
+        mock.run(verb).success();
+        assert!(restored(&mock) == records(), "{verb}");
+    }
+}
+
+#[test]
+fn a_temporary_quota_is_not_undone_by_the_settings() {
+    for quota in ["65536", "default"] {
+        for mock in from_either_release() {
+            mock.put(SETTINGS, "function.'03:00.1'.quota = 100");
+            mock.set_quota(1, quota);
+            mock.run("upgrade").success();
+            assert_eq!(mock.run("apply --new").success(), "");
+            assert_eq!(mock.quota(1), quota);
+            assert_eq!(mock.get(&format!("{CM_PV}/functions/1/quota")), "65536");
+        }
+    }
+}
+
+#[test]
+fn apply_still_knows_each_values_origin_after_an_upgrade() {
+    let mock = upgradable();
+    for arguments in [
+        "quota 1 100",
+        "quota --temporary 1 500",
+        "quota 2 200",
+        "upgrade",
+    ] {
+        mock.run(arguments).success();
+    }
+    mock.put(SETTINGS, "function.'03:00.1'.quota = 100");
+    let said = mock.run("apply").success();
+    assert_eq!(said, "mlx4_0: function 2: quota=default (was 200)\n");
+}
+
+#[test]
+fn only_a_quota_that_was_chosen_reaches_the_new_module_as_a_number() {
+    for (is_livepatch, shown, chosen, file, expected) in [
+        (true, "65536", "", "", "default"),
+        (true, "65536", "", "quota = 65536", "65536"),
+        (true, "65536", "", "quota = 100", "65536"),
+        (true, "5000", "", "", "5000"),
+        (false, "131072", "default", "", "default"),
+        (false, "131072", "default", "quota = 100", "default"),
+        (false, "65536", "65536", "", "65536"),
     ] {
         let mock = upgradable();
-        let works = if program == "rmmod" {
-            &remove
-        } else {
-            &insert()
-        };
-        mock.program("rmmod", &remove);
-        let first_time = format!("[ -e killed ] || {{ : >killed; {script}; exit; }}");
-        mock.program(program, &format!("{first_time}; {works}"));
-        assert_eq!(mock.command("upgrade").status().unwrap().code(), None);
+        mock.put(&format!("{MODULE}/parameters/quota"), shown);
+        mock.put(&format!("{MODULE}/quota_override"), chosen);
+        mock.put(SETTINGS, file);
+        if is_livepatch {
+            mock.make_livepatch();
+        }
         mock.run("upgrade").success();
-        assert!(restored(&mock) == records(), "{program}: {script}");
+        assert_eq!(mock.get(&format!("{MODULE}/quota_override")), expected);
     }
+}
+
+#[test]
+fn run_never_holds_two_copies() {
+    for mock in from_either_release() {
+        interrupt(&mock, "rmmod", KILL);
+        mock.put_bytes(&format!("{SAVED}/.tmpdraft"), &records());
+        let source = mock.path(&format!("{CM_PV}/saved"));
+        fs::remove_file(&source).unwrap();
+        assert!(Command::new("mkfifo")
+            .arg(&source)
+            .status()
+            .unwrap()
+            .success());
+        let held = thread::scope(|scope| {
+            let module = scope.spawn(|| {
+                let mut file = fs::File::create(&source).unwrap();
+                let files = fs::read_dir(mock.path(SAVED)).unwrap().flatten();
+                let held: u64 = files.map(|file| file.metadata().unwrap().len()).sum();
+                file.write_all(&records()).unwrap();
+                held
+            });
+            mock.run("upgrade").success();
+            module.join().unwrap()
+        });
+        assert!(held < 1000, "{held} bytes were held when the copy began");
+        assert!(restored(&mock) == records());
+    }
+}
+
+#[test]
+fn records_wait_for_a_device_that_could_not_be_taken_over() {
+    let mock = upgradable();
+    let state = format!("{CM_PV}/state");
+    mock.program(
+        "modprobe",
+        &format!("{}; echo out-of-memory >{state}", insert()),
+    );
+    mock.run("upgrade").refusal("could not take over");
+    mock.run("load").refusal("could not take over");
+    mock.put(&state, "attached");
+    mock.run("load").success();
+    assert!(restored(&mock) == records());
+}
+
+#[test]
+fn the_livepatch_is_removed_only_after_its_transition() {
+    let [mock, _] = from_either_release();
+    contains(&mock.run("status").success(), "0.2.0: enabled");
+    mock.put(&format!("{PATCH}/transition"), "1");
+    mock.run("upgrade --timeout 0")
+        .refusal("holds up the livepatch after 0 s");
+    assert_eq!(mock.get(&format!("{PATCH}/enabled")), "0");
+    assert!(!mock.path("calls").exists());
+    mock.remove(PATCH);
+    mock.run("upgrade").success();
+    assert!(restored(&mock) == records());
+}
+
+#[test]
+fn what_the_last_releases_command_saved_is_restored() {
+    let mock = upgradable();
+    mock.remove(MODULE);
+    mock.put_bytes(&format!("{SAVED}/0.records"), &records());
+    let manifest = r#"{"version":1,"instance":1,"parameters":{"quota":65536,"min_hold":45,"debug":false},
+        "devices":{"0000:03:00.0":{"file":0,"count":1000}}}"#;
+    mock.put(&format!("{SAVED}/manifest.json"), manifest);
+    mock.run("upgrade").success();
+    assert_eq!(mock.get("calls"), "modprobe mlx4_cm_pv min_hold=45 debug=0");
+    assert!(restored(&mock) == records());
 }
 
 #[test]
@@ -126,21 +321,25 @@ fn counters_are_withheld_until_they_have_been_restored() {
 fn damaged_saved_state_is_refused_whole() {
     type Damage = fn(&mut Vec<u8>);
     let damages: [(&str, Damage, &str); 5] = [
-        ("0.records", |it| it[999 * SIZE + 5] ^= 1, "record 1000 of"),
         (
             "0.records",
-            |it| it.truncate(SIZE),
+            |bytes| bytes[999 * SIZE + 5] ^= 1,
+            "record 1000 of",
+        ),
+        (
+            "0.records",
+            |bytes| bytes.truncate(SIZE),
             "should have 1000 records",
         ),
-        ("manifest.json", |it| it.truncate(20), "manifest.json"),
+        ("manifest.json", |bytes| bytes.truncate(20), "manifest.json"),
         (
             "manifest.json",
-            |it| replace(it, "on\":1", "on\":2"),
+            |bytes| replace(bytes, "on\":1", "on\":2"),
             "version 2",
         ),
         (
             "manifest.json",
-            |it| replace(it, "le\":0", "le\":\"../x\""),
+            |bytes| replace(bytes, "le\":0", "le\":\"../x\""),
             "invalid type",
         ),
     ];
@@ -158,38 +357,5 @@ fn damaged_saved_state_is_refused_whole() {
         mock.run("unload").success();
         mock.run("load").success();
         assert_eq!(restored(&mock), b"");
-    }
-}
-
-#[test]
-fn the_first_release_leaves_what_its_files_show() {
-    let mock = upgradable();
-    mock.make_first_release();
-    mock.put(&format!("{CM_PV}/functions/2/quota"), "500");
-    let ids = "sl_cm_id=0x0000000a pv_cm_id=0x0000000b";
-    let entry = format!("mlx4_0 function=1 {ids} state=req_sent peer_cm_id=- expires=107");
-    mock.put(ENTRIES, &entry);
-    mock.run("upgrade").success();
-
-    let listed = Listed {
-        function: Function::new(1).unwrap(),
-        sl_cm_id: 10,
-        pv_cm_id: 11,
-        peer_cm_id: None,
-        state: State::ReqSent,
-        expires: Some(107),
-    };
-    let figure = |name| *Figure::ALL.iter().find(|it| it.name() == name).unwrap();
-    let restored = restored(&mock);
-    for record in [
-        Record::from_listing(&listed, Instant::from_nanos(0)),
-        Record::quota(Function::new(2).unwrap(), 500),
-        Record::counter(Function::new(1), figure("multiplexed"), 21),
-        Record::counter(None, figure("multiplexed"), 0),
-        Record::counter(None, figure("unknown_id"), 5),
-        Record::counter(None, Figure::Peak, 9),
-    ] {
-        let bytes = record.unwrap().encode();
-        assert!(restored.chunks(SIZE).any(|it| it == bytes), "{record:?}");
     }
 }

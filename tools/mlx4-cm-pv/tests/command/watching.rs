@@ -20,7 +20,7 @@ fn status_has_a_row_for_each_function() {
     let expected = concat!(
         "mlx4_cm_pv ",
         env!("CARGO_PKG_VERSION"),
-        ": patch enabled, quota=65536 min_hold=30 debug=0
+        ": enabled, quota=65536 min_hold=30 debug=0
 
 mlx4_0: served by the module
   FUNCTION  PCI           ENTRIES  PEAK  QUOTA  DROPS                      FAILURES    NAME
@@ -54,7 +54,8 @@ fn status_says_why_the_module_does_not_serve() {
     let mock = Mock::attached();
     mock.remove(&format!("{CM_PV}/functions"));
     for (state, words) in [
-        ("detached", "by the C code: the patch is not in force"),
+        ("detached", "by the C code: the module has handed it back"),
+        ("conflict", "by the C code: a livepatch or disabled ftrace"),
         ("out-of-memory", "by the C code: memory ran out"),
         ("wrong-build", "by the C code: the module was built for"),
         ("virtual-function", "not served: this is a virtual function"),
@@ -131,7 +132,7 @@ fn connections_filters() {
     ] {
         let table = mock.run(&format!("connections {filter}")).success();
         let rows = table.lines().skip(1);
-        let ids: Vec<_> = rows.flat_map(|r| r.split_whitespace().nth(3)).collect();
+        let ids: Vec<_> = rows.flat_map(|row| row.split_whitespace().nth(3)).collect();
         assert_eq!(ids.join(" "), expected, "{filter}");
         let list = mock.run(&format!("connections --json {filter}")).json();
         assert_eq!(list.as_array().unwrap().len(), ids.len(), "{filter}");
@@ -141,7 +142,7 @@ fn connections_filters() {
         json!([{
             "device": "mlx4_0", "function": 2, "sl_cm_id": "0x0000000a", "pv_cm_id": "0x1234abce",
             "peer_cm_id": null, "state": "req_sent", "expires": 107, "peer": null, "service": null,
-            "service_name": null, "opened_by": null, "port": null, "age": null, "name": null,
+            "service_name": null, "opened_by": null, "port": null, "age": null, "qp": null, "name": null,
         }])
     );
 }
@@ -246,6 +247,7 @@ fn metrics_carry_the_counters() {
         r#"function_entries{device="mlx4_0",function="1",state="established"} 2"#,
         r#"function_peak_entries{device="mlx4_0",function="1"} 9"#,
         r#"function_freed_entries_total{cause="expired",device="mlx4_0",function="1"} 6"#,
+        r#"function_live_entries{device="mlx4_0",function="1"} 0"#,
         r#"function_quota{device="mlx4_0",function="2"} 65536"#,
         r#"function_info{device="mlx4_0",function="2",pci_address="0000:03:00.2"} 1"#,
     ] {
@@ -304,4 +306,29 @@ fn flush_says_how_many_and_needs_a_yes() {
     assert_eq!(mock.run("flush -y --json mlx4_0 1").json()["function"], 1);
     assert_eq!(mock.get(&flush), "1");
     assert_eq!(mock.get(&format!("{CM_PV}/functions/2/flush")), "");
+}
+
+#[test]
+fn a_function_starts_afresh_only_if_that_is_asked_for() {
+    let mock = Mock::attached();
+    let clear = format!("{CM_PV}/functions/1/clear");
+    contains(
+        &mock.run("quota 1 --name web-2").stderr,
+        "flush --forget 0000:03:00.1",
+    );
+    mock.run("flush --yes web-2").success();
+    assert_eq!(mock.get(&clear), "");
+    contains(
+        &mock.run("flush --forget --yes web-2").success(),
+        "forgot its counters and failures",
+    );
+    assert_eq!(mock.get(&clear), "1");
+    assert_eq!(mock.run("quota 2 --name unused").stderr, "");
+}
+
+#[test]
+fn counters_are_not_seen_to_fall_while_the_module_is_disabled() {
+    let mock = Mock::attached();
+    mock.put(&format!("{CM_PV}/state"), "detached");
+    assert!(!mock.run("metrics").success().contains("_total"));
 }
