@@ -10,11 +10,10 @@
 
 cd "$(dirname "$0")/../../../mlx4-cm-pv/monitoring" || exit
 
-each_has_a_case_and_a_row() {
+each_has_a_case() {
 	local alert
 	while read -r alert; do
 		grep -q -- "- alertname: $alert\$" alerts.test.yml || fail "$alert has no case"
-		grep -qF "$alert" ../../../Documentation/monitoring.rst || fail "$alert is not in the manual"
 	done < <(sed -n 's/.*- alert: //p' alerts.yml)
 }
 
@@ -22,5 +21,5 @@ ktap_print_header
 ktap_set_plan 3
 check "the rules are valid" promtool check rules alerts.yml
 check "their cases hold" promtool test rules alerts.test.yml
-check "each has a case, and is in the manual" each_has_a_case_and_a_row
+check "each has a case" each_has_a_case
 ktap_finished

@@ -1,8 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Six ways for a connection to fail on the ConnectX-3 model. Two minutes later
-# 'mlx4-cm-pv failures' explains each, and a Prometheus on the PF's host, which
-# scrapes node_exporter there, has raised a shipped alert for it.
+# Ways for a connection to fail on the ConnectX-3 model. 'mlx4-cm-pv failures'
+# explains each, and a Prometheus on the PF's host, which scrapes node_exporter
+# there, raises a shipped alert for those that recur.
 #
 # suite: long
 # guest: none
@@ -52,43 +52,76 @@ await_data() {
 	done
 }
 
+# start_clients GUEST NAME COUNT ADDRESS
+start_clients() {
+	on "$1" "for n in \$(seq $3); do start $2\$n cm-probe connect $4 0; done"
+}
+
 # Each failure has a port of its own, so that their waits can overlap.
 stage_failures() {
 	local mras
 	on pf "start audit mlx4-cm-pv audit --duration 3000 --pcap $SAVED && await grep -q ^Watching /tmp/audit"
+	on pf mlx4-cm-pv quota 1 --name web-1
 	run_rping
-	on vf1 cm-probe connect "$SERVER:7001" 0 | grep 'event 8 with status 8'
+	on vf2 cm-probe connect "$CLIENT:7000" 0 | grep 'event 8 with status 8'
+	expect_eq "the rejected tries" "$(on vf1 "for n in {1..34}; do cm-probe connect $SERVER:7001 0; done" |
+		grep -c 'event 8 with status 8')" 34
 
 	mras=$(count_messages "$WIRE" MRA)
 	on vf2 serve stalled cm-probe accept "$SERVER:7004" --after 3000
 	on vf2 serve abandoned cm-probe accept "$SERVER:7005" --after 3000
+	on vf2 serve slow cm-probe accept "$SERVER:7007" --after 130
 	# cm-probe would do without the RTU, and so never resend its REP.
-	on vf2 serve lost_rep rping -s -a "$SERVER" -p 7003
+	on vf2 serve lost_rep rping -s -P -a "$SERVER" -p 7003
 	card_control fault 'drop REQ from 2; drop REP from 2'
-	on vf2 start lost_req cm-probe connect "$CLIENT:7002" 0
-	on vf1 start lost_rep cm-probe connect "$SERVER:7003" 0
-	on vf1 start stalled cm-probe connect "$SERVER:7004" 0
-	on vf1 start killed cm-probe connect "$SERVER:7005" 0
-	wait_for 120 has_more_than $((mras + 1)) MRA
-	on vf1 signal killed KILL
+	start_clients vf2 lost_req 3 "$CLIENT:7002"
+	start_clients vf1 lost_rep 3 "$SERVER:7003"
+	start_clients vf1 stalled 1 "$SERVER:7004"
+	start_clients vf1 killed 3 "$SERVER:7005"
+	start_clients vf1 slow 1 "$SERVER:7007"
+	wait_for 120 has_more_than $((mras + 4)) MRA
+	on vf1 'signal killed1 KILL && signal killed2 KILL && signal killed3 KILL'
 
-	on pf mlx4-cm-pv quota 1 1 --temporary
-	on vf1 start over_quota cm-probe connect "$SERVER:7006" 0
 	sleep 120
-	on pf mlx4-cm-pv failures --json >"$card/failures"
+	await_module 60 functions/2/timeouts/rep 3
+	card_control heal
+	on vf1 finish slow1
 	on pf mlx4-cm-pv failures
+}
+
+# rows FUNCTION SERVICE: the peer, count and description of each.
+rows() {
+	on pf "mlx4-cm-pv failures --json --function $1 --service $2 2>/dev/null" |
+		jq -r '.[] | "\(.peer) \(.count) \(.description)"'
+}
+
+has_row() {
+	rows "$1" "$2" | grep -- "$3"
+}
+
+# await_row FUNCTION SERVICE PATTERN
+await_row() {
+	local deadline=$((SECONDS + 240))
+	until has_row "$@"; do
+		[ "$SECONDS" -lt "$deadline" ] || fail "no row says '$3' in: $(on pf mlx4-cm-pv failures)"
+		sleep 5
+	done
 }
 
 # explained FUNCTION PEER SERVICE WORDS ALERT LABEL: a row, and the alert that goes with it.
 explained() {
-	jq -r --arg who "$1 $2 $3" '.[] | select("\(.function) \(.peer) \(.service)" == $who) | .description' \
-		"$card/failures" | grep "$4" || fail "function $1 has no row for $2 port $3 that says '$4'"
-	await_data 90 "ALERTS{alertstate=\"firing\",alertname=\"Mlx4CmPv$5\",function=\"$1\",$6}"
+	await_row "$1" "$3" "^$2 .*$4"
+	await_data 180 "ALERTS{alertstate=\"firing\",alertname=\"Mlx4CmPv$5\",function=\"$1\",$6}"
 }
 
 no_listener() {
-	explained 1 "$SERVER" 7001 "rejected by the peer: no listener" HandshakesRejected 'reason="no_listener"'
-	explained 2 "$CLIENT" 7001 "rejected by the function: no listener" HandshakesRejected 'reason="no_listener"'
+	explained 1 "$SERVER" 7001 "34 rejected by the peer: no listener" HandshakesRejected 'name="web-1"'
+	explained 2 "$CLIENT" 7001 "34 rejected by the function: no listener" HandshakesRejected 'reason="no_listener"'
+}
+
+a_single_failure() {
+	has_row 2 7000 "1 rejected by the peer: no listener"
+	has_data 'absent(ALERTS{function="2",direction="received",reason="no_listener"})'
 }
 
 killed_client() {
@@ -96,9 +129,36 @@ killed_client() {
 	explained 2 "$CLIENT" 7005 "given up by the peer" HandshakesRejected 'reason="timeout"'
 }
 
-stalled_server() {
-	explained 1 "$SERVER" 7004 "the peer asked for more time" HandshakesUnanswered 'stage="mra"'
-	explained 2 "$CLIENT" 7004 "the function asked for more time" HandshakesUnanswered 'stage="mra"'
+slow_servers() {
+	has_row 1 7004 "the peer asked for more time, and has not answered yet"
+	has_row 2 7004 "the function asked for more time, and has not answered yet"
+	expect_eq "the rows of the server that accepted" "$(rows 1 7007; rows 2 7007)" ""
+	expect_module timeouts/mra=0
+}
+
+# Only a connection with a QP of its own keeps its place in a full function.
+full_quota() {
+	start_pinging vf1 7008
+	on pf mlx4-cm-pv quota 1 1 --temporary
+	start_clients vf1 over_quota 8 "$SERVER:7006"
+	explained 1 "$SERVER" 7006 "over quota" ConnectionsRefused 'reason="over_quota"'
+	on vf1 "for n in {1..8}; do stop over_quota\$n; done"
+	on pf mlx4-cm-pv quota 1 default --temporary
+}
+
+cable_out() {
+	card_control link down
+	on pf await eval "'mlx4-cm-pv status | grep -q \"port 1 is down\"'"
+	on pf mlx4-cm-pv check | grep '^warn .*port 1 is down'
+	on vf1 stop client7008
+	await_row 1 7008 "no answer to a DREQ.* this host's port 1 is down"
+}
+
+new_tenant() {
+	on pf mlx4-cm-pv flush --forget --yes web-1
+	expect_eq "the rows" "$(on pf "mlx4-cm-pv failures --json --function 1 2>/dev/null" | jq length)" 0
+	expect_module functions/1/{entries/peak,counters/established,rejects_received/no_listener}=0
+	has_row 2 7001 "no listener"
 }
 
 dashboard_has_data() {
@@ -117,17 +177,20 @@ capture_replays() {
 	tshark -r "$SAVED" -Y 'infiniband.cm.req.serviceid.dport == 7002' 2>/dev/null | grep -m 1 ConnectRequest
 }
 
-begin 14
+begin 17
 require "the network comes up" card_start_network
 require "the module attaches" attach
 check "Prometheus scrapes the metrics from node_exporter" start_monitoring
 require "the failures are staged" stage_failures
-check "no listener" no_listener
+check "no listener, 34 times, takes one row" no_listener
+check "an earlier failure is still listed, and alone raises no alert" a_single_failure
 check "a lost REQ" explained 2 "$CLIENT" 7002 "no answer from the peer to a REQ" HandshakesUnanswered 'stage="req"'
 check "a lost REP" explained 2 "$CLIENT" 7003 "no answer from the peer to a REP" HandshakesUnanswered 'stage="rep"'
-check "a stalled server" stalled_server
+check "a server that is slow has not failed" slow_servers
 check "a killed client" killed_client
-check "a full quota" explained 1 "$SERVER" 7006 "over quota" ConnectionsRefused 'reason="over_quota"'
+check "a full quota" full_quota
 check "each query of the dashboard returns data" dashboard_has_data
 check "the audit's capture, with the module loaded, replays and decodes" capture_replays
+check "this host's cable is out" cable_out
+check "a new tenant starts afresh" new_tenant
 end

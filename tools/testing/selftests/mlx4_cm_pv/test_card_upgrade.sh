@@ -11,7 +11,7 @@
 . "$(dirname "$0")/card_lib.sh"
 
 # shellcheck disable=SC2016
-NEW='--module $MODULES/mlx4_cm_pv.ko' OLD='--module /project/build/release/build/$KERNEL/mlx4_cm_pv.ko'
+NEW='--module $MODULES/mlx4_cm_pv.ko' OLD='--module $MODULES/last_release.ko'
 
 cm() {
 	on pf mlx4-cm-pv "$@"
@@ -42,20 +42,26 @@ fallen() {
 	awk '/^mlx4.*_(total|bucket|sum|count)[{ ]/ { if ($NF + 0 < last[$1]) print; last[$1] = $NF + 0 }'
 }
 
-# from_release OPTION: an upgrade from the module that the option names.
-from_release() {
-	local before
+from_the_last_release() {
+	local before established
 	card_start_ipoib
-	cm load "$1" quota=5000 min_hold=45
+	cm load "$OLD" quota=5000 min_hold=45
+	expect_eq "the old version" "$(on pf cat /sys/module/mlx4_cm_pv/version)" 0.2.0
 	on pf "echo 700 >/sys/class/infiniband/mlx4_0/cm_pv/functions/2/quota"
+	on vf1 cm-probe connect "$SERVER:7000" 0 | grep 'event 8 with status 8'
 	start_pinging vf1 7001
 	await_module 60 entries/established 2
 	note_open_connections 2
-	before=$(lasting 1-7)
+	before=$(lasting 1-11)
+	established=$(read_module counters/established)
 	on pf "mlx4-cm-pv metrics >/tmp/scrapes"
 	cm upgrade "$NEW"
-	expect_eq "what lasts" "$(lasting 1-7)" "$before"
+	on pf test ! -e /sys/kernel/livepatch/mlx4_cm_pv
+	expect_eq "what lasts" "$(lasting 1-11)" "$before"
+	expect_module counters/established="$established" entries/inherited=0 \
+		functions/1/rejects_received/no_listener=1
 	expect_eq "the counters that fell" "$(on pf "cat /tmp/scrapes; mlx4-cm-pv metrics" | fallen)" ""
+	cm failures --function 1 | grep '7000 .* no listener'
 	is_pinging vf1 7001
 }
 
@@ -91,14 +97,19 @@ has_its_quota() {
 
 # The real udev runs the shipped rule.
 the_settings_last() {
+	local temporary
 	on pf "cp /project/tools/mlx4-cm-pv/90-mlx4-cm-pv.rules /usr/lib/udev/rules.d/ &&
 		cp \$(command -v mlx4-cm-pv) /usr/bin/"
 	on pf start udev /usr/lib/systemd/systemd-udevd
 	on pf await udevadm control --ping
 	cm quota --temporary 2 800
-	cm upgrade "$NEW"
-	on pf udevadm settle
-	expect_module functions/1/quota=600 functions/2/quota=800
+	for temporary in 5000 default; do
+		cm quota --temporary 1 "$temporary"
+		cm upgrade "$NEW"
+		on pf udevadm settle
+		cm apply
+		expect_module functions/1/quota_override="$temporary" functions/2/quota=800
+	done
 
 	on pf 'rmmod mlx4_ib && modprobe mlx4_ib'
 	wait_for 120 has_its_quota '*'
@@ -110,16 +121,15 @@ the_settings_last() {
 	cm load "$NEW"
 	has_its_quota ibp1s0
 	cm quota web-1 | grep -E '^ibp1s0 +1 .* 600 +600 +web-1$'
+
+	on pf "echo 'version = 1' >/etc/mlx4-cm-pv.toml"
+	expect_eq "what apply changed" "$(cm apply)" "ibp1s0: function 1: quota=default (was 600)"
 	cm unload
 }
 
 begin 6
 check "a guest's load is refused, and taints nothing" a_guest_is_refused_untainted
-if [[ $KERNEL == 6.* ]]; then
-	require "a first upgrade keeps all (the last release never ran on this kernel)" from_release "$NEW"
-else
-	require "an upgrade from the last release keeps what its files show" from_release "$OLD"
-fi
+require "an upgrade from the last release keeps states, quotas and counters" from_the_last_release
 check "twenty upgrades under rping and new connections forget nothing" twenty_upgrades
 check "a quota from the file outlasts an upgrade, a driver reload and a rename" the_settings_last
 end

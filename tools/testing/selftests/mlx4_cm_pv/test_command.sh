@@ -71,6 +71,10 @@ watching_and_flushing() {
 	says 0 flush mlx4_0 1 <<<y
 	said ".*function 1: freed 2 entries"
 	expect_attrs mlx4_0 functions/1/entries/total=0 functions/2/entries/established=1
+	says 0 flush --forget --yes 1
+	expect_attrs mlx4_0 functions/1/drops/over_quota=0 functions/1/entries/peak=0 drops/over_quota=1
+	says 0 failures --function 1
+	[[ $said != *"over quota"* ]]
 }
 
 many_entries_are_listed_and_flushed() {
@@ -82,24 +86,29 @@ many_entries_are_listed_and_flushed() {
 	said "mlx4_0: function 1: freed 20000 entries"
 }
 
-a_stuck_transition_names_its_task() {
+apply_follows_the_file() {
+	local settings=/etc/mlx4-cm-pv.toml
+	standin create 0 master 2
+	put "$settings" "quota = 100"
+	load 0 min_hold=9
+	says 0 quota --temporary 1 500
+	says 0 quota --temporary 2 default
+	said "mlx4_0 +2 +- +0 +100 .*"
+	rm "$settings"
+	says 0 apply
+	said "quota=default \(was 100\)" ".*min_hold=9 is a temporary override.*"
+	holds /sys/module/mlx4_cm_pv/quota_override default
+	expect_attrs mlx4_0 functions/1/quota=500
+}
+
+load_tells_of_a_function_above_its_quota() {
 	standin create 0 master 2
 	connect 1 10
-	standin stall
-	load 1 --timeout 20
-	said ".*still enabling after 20 s.*" "  standin_stall \(pid [0-9]+\).*"
-	says 0 status
-	said ".*patch enabling.*" "mlx4_0: served by the C code.*"
-	standin resume
-	load 0
-
-	standin stall
-	says 1 unload --timeout 20
-	said ".*still disabling after 20 s.*" "  standin_stall \(pid [0-9]+\).*"
-	load 0
-	said "mlx4_0: served by the module"
-	standin resume
-	disconnect 1 10
+	connect 1 11
+	load 0 quota=1
+	said "mlx4_0: function 1 holds 2 entries, more than its quota of 1.*"
+	says 0 connections --peer 192.0.2.2
+	said ".*2 more rows cannot be judged.*"
 }
 
 a_paused_reader_gets_all_and_holds_nothing_up() {
@@ -142,19 +151,27 @@ check_sees_other_livepatches() {
 	says 1 "${check[@]}"
 	mark_log
 	load 1
-	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler, which the module would bypass.*"
+	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler, so the module cannot hook it.*"
 	expect_log
 	remove_patch mlx4_cm_rival
 
 	load 0
 	says 0 check
-	insert mlx4_cm_stealthy
-	wait_for 120 holds /sys/kernel/livepatch/mlx4_cm_stealthy/transition 0
+	expect_failure "busy" insert mlx4_cm_rival
 	says 1 check
 	says 0 status
-	said "the livepatch mlx4_cm_stealthy .* displaces the module.*" "mlx4_0: not served: .*"
+	said "the kernel refused the livepatch mlx4_cm_rival, since the module hooks mlx4_ib_multiplex_cm_handler.*" \
+		"mlx4_0: served by the module"
 	says 0 metrics
-	said "mlx4_cm_pv_attached_devices 0" "mlx4_cm_pv_conflicting_livepatches 1"
+	said "mlx4_cm_pv_healthy 0" "mlx4_cm_pv_conflicting_livepatches 1"
+
+	put /sys/module/mlx4_cm_pv/enabled 0
+	put /proc/sys/kernel/ftrace_enabled 0
+	load 1
+	put /proc/sys/kernel/ftrace_enabled 1
+	said ".*ftrace is disabled.*"
+	load 0
+	says 0 check
 }
 
 another_namespace_is_told_so() {
@@ -201,14 +218,13 @@ every_file_is_in_the_abi() {
 	documented debugfs-mlx4_cm_pv "${ENTRIES%/*}"/*
 	# shellcheck disable=SC2046
 	documented sysfs-class-infiniband-cm_pv $(find "$CM_PV/" -type f)
-	kernel_traces_livepatches || return 0
 	# shellcheck disable=SC2046
 	documented tracefs-mlx4_cm_pv "$events"/mlx4_cm_pv_* \
 		$(sed -n '/common_/d; s/.*field:.* \([a-z_]*\)\(\[.*\]\)\?;.*offset.*/\1/p' "$events"/*/format)
 }
 
 run_cases load_and_unload_keep_a_connection watching_and_flushing \
-	many_entries_are_listed_and_flushed a_stuck_transition_names_its_task \
+	many_entries_are_listed_and_flushed apply_follows_the_file load_tells_of_a_function_above_its_quota \
 	a_paused_reader_gets_all_and_holds_nothing_up another_file_is_not_taken_for_loaded \
 	twice_at_once check_sees_other_livepatches another_namespace_is_told_so \
 	others_may_only_watch every_file_is_in_the_abi
