@@ -20,6 +20,8 @@ pub struct Ktap {
     lines: io::Result<BufWriter<SpooledTempFile>>,
     tests: usize,
     pub failed: usize,
+    /// What [`Self::failure`] was told, to be repeated at the end.
+    summary: String,
 }
 
 impl Default for Ktap {
@@ -28,6 +30,7 @@ impl Default for Ktap {
             lines: Ok(BufWriter::new(spool::new())),
             tests: 0,
             failed: 0,
+            summary: String::new(),
         }
     }
 }
@@ -52,6 +55,15 @@ impl Ktap {
         }
     }
 
+    pub fn failure(&mut self, name: &str, cause: &str) {
+        self.note(cause);
+        self.result(name, Verdict::Fail);
+        self.summary += &format!("# test {}, {name}:\n", self.tests);
+        for line in cause.lines() {
+            self.summary += &format!("#   {line}\n");
+        }
+    }
+
     fn add(&mut self, line: fmt::Arguments<'_>) {
         if let Ok(Err(error)) = self.lines.as_mut().map(|lines| writeln!(lines, "{line}")) {
             self.lines = Err(error);
@@ -64,6 +76,11 @@ impl Ktap {
         let mut stdout = io::stdout().lock();
         writeln!(stdout, "KTAP version 1\n1..{}", self.tests)?;
         io::copy(lines.get_mut(), &mut stdout)?;
+        // A reader looks at the end, and other results would bury a failure.
+        if !self.summary.is_empty() && self.tests > 1 {
+            writeln!(stdout, "# {} of {} failed", self.failed, self.tests)?;
+            write!(stdout, "{}", self.summary)?;
+        }
         Ok(())
     }
 }

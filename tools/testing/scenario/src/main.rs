@@ -86,14 +86,14 @@ fn run(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
 
     let mut results = results.into_iter();
     for (path, scenario) in &scenarios {
-        let verdict = match obstacle(scenario) {
-            Some(why) => Verdict::Skip(why),
-            None => results.next().flatten().map_or(Verdict::Pass, |failure| {
-                ktap.note(&format!("{}:{failure}", path.display()));
-                Verdict::Fail
-            }),
-        };
-        ktap.result(&scenario.name, verdict);
+        let name = &scenario.name;
+        if let Some(why) = obstacle(scenario) {
+            ktap.result(name, Verdict::Skip(why));
+        } else if let Some(failure) = results.next().flatten() {
+            ktap.failure(name, &format!("{}:{failure}", path.display()));
+        } else {
+            ktap.result(name, Verdict::Pass);
+        }
     }
     Ok(())
 }

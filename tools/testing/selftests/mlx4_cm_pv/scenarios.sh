@@ -78,7 +78,7 @@ failures_after_detach() {
 # expect_scenarios TABLE FILE...: a whole test, in which the scenarios of the
 # table must fail as it says, and all others must hold.
 expect_scenarios() {
-	local report line name failure time way message notes='' found=''
+	local report line name failure time way message notes='' found='' failures=''
 	local -A must_fail
 
 	while read -r name failure; do
@@ -92,6 +92,8 @@ expect_scenarios() {
 		case $line in
 		1..*) ktap_set_plan $((${line#1..} + 1)) ;;
 		'# against '*) echo "$line" ;;
+		# The command's closing list also has the scenarios that must fail.
+		'# '[0-9]*' of '*[0-9]' failed') break ;;
 		'# at '*) notes+=$'\n'${line#\# } found+=${line#* s: } ;;
 		'# '*)
 			notes=${line#\# }
@@ -108,17 +110,22 @@ expect_scenarios() {
 		esac
 	done <<<"$report"
 	check "each row of the table names a scenario" expect_eq "what is left" "${!must_fail[*]}" ''
+	[ -z "$failures" ] || ktap_print_msg "these failed:$failures"
 	ktap_finished
 }
 
 # judge_scenario NAME EXPECTED-FAILURE FAILURE NOTES; a failure is empty for none.
+# A wrong result is also added to the caller's failures, which end its output.
 judge_scenario() {
+	local cause="${4:-it holds}${2:+$'\n'but it must fail at $2}"
+
 	if [ -z "$2$3" ]; then
 		ktap_test_pass "$1"
 	elif [[ $2 && $3 == "$2"* ]]; then
 		ktap_test_pass "$1 fails on the C code at $2"
 	else
-		ktap_print_msg "${4:-it holds}${2:+$'\n'but it must fail at $2}"
+		ktap_print_msg "$cause"
 		ktap_test_fail "$1"
+		failures+=$'\n'"$1:"$'\n  '${cause//$'\n'/$'\n  '}
 	fi
 }
