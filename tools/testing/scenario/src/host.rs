@@ -6,7 +6,9 @@ use crate::play::{Device, Failure, Player};
 use crate::replay::Stage;
 use crate::script::{Action, Change, Scenario, LAST_FUNCTION};
 use mad::Mad;
+use protocol::saved::Interim;
 use protocol::{FreeReason, Function, Instant, Link, Seed, SimulatedDevice, Verdict};
+use std::collections::HashSet;
 use std::time::Duration;
 use std::{array, io};
 
@@ -36,8 +38,10 @@ impl Host {
             ..=LAST_FUNCTION => port_guid(port, function),
             _ => 0,
         };
+        let mut core = SimulatedDevice::new(seed(seed_number)).expect("the heap does not fail");
+        core.host.qps = Some(HashSet::new());
         Self {
-            core: SimulatedDevice::new(seed(seed_number)).expect("the heap does not fail"),
+            core,
             guids: [1, 2].map(|port| array::from_fn(|function| guid(port, function as u8))),
         }
     }
@@ -73,6 +77,10 @@ fn status(verdict: Verdict, outbound: bool) -> i32 {
     }
 }
 
+fn numbered(function: u8) -> io::Result<Function> {
+    Function::new(function.into()).ok_or(io::ErrorKind::InvalidInput.into())
+}
+
 impl Device for Host {
     fn multiplex(&mut self, port: u8, function: u8, mad: &mut Mad) -> io::Result<i32> {
         self.core.port = port;
@@ -94,8 +102,26 @@ impl Device for Host {
     }
 
     fn reset(&mut self, function: u8) -> io::Result<()> {
-        let function = Function::new(function.into()).ok_or(io::ErrorKind::InvalidInput)?;
-        self.core.map.purge(function, FreeReason::Reset);
+        self.core.map.purge(numbered(function)?, FreeReason::Reset);
+        Ok(())
+    }
+
+    fn create_qp(&mut self, function: u8, qpn: u32) -> io::Result<()> {
+        if let Some(qps) = &mut self.core.host.qps {
+            qps.insert((numbered(function)?, qpn));
+        }
+        Ok(())
+    }
+
+    fn destroy_qp(&mut self, function: u8, qpn: u32) -> io::Result<()> {
+        if let Some(qps) = &mut self.core.host.qps {
+            qps.remove(&(numbered(function)?, qpn));
+        }
+        Ok(())
+    }
+
+    fn set_quota(&mut self, function: u8, entries: u32) -> io::Result<()> {
+        self.core.map.set_quota(numbered(function)?, Some(entries));
         Ok(())
     }
 
@@ -107,6 +133,14 @@ impl Device for Host {
 /// There is no C code here to attach to or to detach from.
 pub fn can_run(scenario: &Scenario) -> bool {
     !scenario.hands_over()
+}
+
+/// The kind of C code that an upgrade passes through. Seeds take turns, from that of Linux 7.3.
+pub fn c_code(seed_number: u64) -> Interim {
+    match seed_number % 2 {
+        0 => Interim::Timed,
+        _ => Interim::Untimed,
+    }
 }
 
 /// Returns the first line that does not hold.
@@ -124,7 +158,7 @@ pub fn run_with(
     for (time, line) in scenario.steps() {
         host.advance(time);
         if line.action == Action::Change(Change::Upgrade) {
-            host.core.upgrade();
+            host.core.upgrade_through(c_code(seed_number));
         }
         let played = player.play(line, &mut host);
         if let Some(cause) = played.unwrap_or_else(|error| Some(error.to_string())) {

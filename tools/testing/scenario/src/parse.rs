@@ -7,8 +7,9 @@ mod text;
 mod time;
 
 use crate::script::{Action, Change, Line, Outcome, Scenario, Sending, Value, Way};
-use keys::Keys;
+use keys::{Keys, LAST_QPN};
 use mad::Message;
+use protocol::MOST_QUOTA;
 use std::collections::HashMap;
 use std::fmt;
 
@@ -122,7 +123,8 @@ fn nothing_after(word: &str, rest: &[&str]) -> Parsed<()> {
 }
 
 fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
-    const VERBS: &str = "out, in, in-roce, reset, attach, detach or upgrade";
+    const VERBS: &str =
+        "out, in, in-roce, reset, create-qp, destroy-qp, quota, attach, detach or upgrade";
 
     let (start, interval, count) = time::schedule(time)?;
     let Some((verb, rest)) = words.split_first() else {
@@ -130,12 +132,7 @@ fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
     };
     let action = match verb.to_ascii_lowercase().as_str() {
         way @ ("out" | "in" | "in-roce") => exchange(way, rest)?,
-        "reset" => {
-            let mut keys = Keys::new(rest)?;
-            let function = keys.function("vf")?.ok_or("reset needs vf=N")?;
-            keys.finish("reset")?;
-            Action::Reset { function }
-        }
+        verb @ ("reset" | "create-qp" | "destroy-qp" | "quota") => about_function(verb, rest)?,
         verb @ ("attach" | "detach") if count > 1 => return Err(format!("{verb} cannot repeat")),
         "attach" => nothing_after("attach", rest).map(|()| Action::Change(Change::Attach))?,
         "detach" => nothing_after("detach", rest).map(|()| Action::Change(Change::Detach))?,
@@ -150,6 +147,29 @@ fn line(number: usize, time: &str, words: &[&str]) -> Parsed<Line> {
         count,
         action,
     })
+}
+
+fn about_function(verb: &str, words: &[&str]) -> Parsed<Action> {
+    let mut keys = Keys::new(words)?;
+    let missing = |key| format!("{verb} needs {key}");
+    let function = keys.function("vf")?.ok_or(missing("vf=N"))?;
+    let action = match verb {
+        "reset" => Action::Reset { function },
+        "quota" => {
+            let entries = keys.word("entries", 1, MOST_QUOTA)?;
+            let entries = entries.ok_or(missing("entries=K"))?;
+            Action::Quota { function, entries }
+        }
+        _ => {
+            let qpn = keys.word("qpn", 0, LAST_QPN)?.ok_or(missing("qpn=Q"))?;
+            match verb {
+                "create-qp" => Action::CreateQp { function, qpn },
+                _ => Action::DestroyQp { function, qpn },
+            }
+        }
+    };
+    keys.finish(verb)?;
+    Ok(action)
 }
 
 fn exchange(way: &str, words: &[&str]) -> Parsed<Action> {
@@ -256,7 +276,41 @@ fn check(scenario: &Scenario, heading: usize) -> Result<(), Error> {
             }
         }
     }
+    check_qps(scenario)?;
     check_changes(scenario)
+}
+
+/// A card's QP has one owner at a time, and only that function can destroy it.
+fn check_qps(scenario: &Scenario) -> Result<(), Error> {
+    let mut owners = HashMap::new();
+    let names_qp = |line: &Line| {
+        matches!(
+            line.action,
+            Action::CreateQp { .. } | Action::DestroyQp { .. }
+        )
+    };
+    if !scenario.lines.iter().any(names_qp) {
+        return Ok(());
+    }
+    for (_, line) in scenario.steps() {
+        let cause = match line.action {
+            Action::CreateQp { function, qpn } => match owners.insert(qpn, function) {
+                Some(owner) if owner != function => {
+                    format!("function {owner} still holds QP {qpn:#x} by then")
+                }
+                _ => continue,
+            },
+            Action::DestroyQp { function, qpn } if owners.remove(&qpn) != Some(function) => {
+                format!("function {function} does not hold QP {qpn:#x} by then")
+            }
+            _ => continue,
+        };
+        return Err(Error {
+            line: line.number,
+            cause,
+        });
+    }
+    Ok(())
 }
 
 /// Each change must find the code serving that it replaces.

@@ -14,6 +14,11 @@ pub trait Device {
     /// `function` is `None` on RoCE.
     fn demux(&mut self, port: u8, function: Option<&mut i32>, mad: &mut Mad) -> io::Result<i32>;
     fn reset(&mut self, function: u8) -> io::Result<()>;
+    /// Creating a QP that the function holds already changes nothing.
+    fn create_qp(&mut self, function: u8, qpn: u32) -> io::Result<()>;
+    fn destroy_qp(&mut self, function: u8, qpn: u32) -> io::Result<()>;
+    /// The C code has no quota, and ignores this.
+    fn set_quota(&mut self, function: u8, entries: u32) -> io::Result<()>;
     /// The interface id of a function's GID. One that does not exist gets an id that none has.
     fn port_guid(&self, port: u8, function: u8) -> u64;
 }
@@ -63,11 +68,23 @@ impl Player {
     /// An error means that the device could not be asked, which says nothing about the scenario.
     /// The caller keeps time and serves `attach`, `detach` and `upgrade`.
     pub fn play(&mut self, line: &Line, device: &mut impl Device) -> io::Result<Option<String>> {
-        let (sending, outcome) = match &line.action {
-            Action::Send(sending, outcome) => (sending, outcome),
-            Action::Reset { function } => return device.reset(*function).map(|()| None),
-            Action::Change(_) => return Ok(None),
-        };
+        match line.action {
+            Action::Send(ref sending, ref outcome) => return self.send(sending, outcome, device),
+            Action::Reset { function } => device.reset(function)?,
+            Action::CreateQp { function, qpn } => device.create_qp(function, qpn)?,
+            Action::DestroyQp { function, qpn } => device.destroy_qp(function, qpn)?,
+            Action::Quota { function, entries } => device.set_quota(function, entries)?,
+            Action::Change(_) => {}
+        }
+        Ok(None)
+    }
+
+    fn send(
+        &mut self,
+        sending: &Sending,
+        outcome: &Outcome,
+        device: &mut impl Device,
+    ) -> io::Result<Option<String>> {
         let sent = self.build(sending, device);
         let (mut mad, mut chosen) = (sent, 0);
         let status = match sending.way {

@@ -31,6 +31,9 @@ pub struct Line {
 pub enum Action {
     Send(Sending, Outcome),
     Reset { function: u8 },
+    CreateQp { function: u8, qpn: u32 },
+    DestroyQp { function: u8, qpn: u32 },
+    Quota { function: u8, entries: u32 },
     Change(Change),
 }
 
@@ -108,7 +111,10 @@ impl Scenario {
                 Way::Out { function } | Way::In { grh: function } => [Some(function), sending.to],
                 Way::InRoce => [None; 2],
             },
-            Action::Reset { function } => [Some(*function), None],
+            Action::Reset { function }
+            | Action::CreateQp { function, .. }
+            | Action::DestroyQp { function, .. }
+            | Action::Quota { function, .. } => [Some(*function), None],
             Action::Change(_) => [None; 2],
         };
         let functions = self.lines.iter().flat_map(named).flatten();

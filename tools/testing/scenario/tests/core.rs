@@ -2,9 +2,11 @@
 
 //! The project's scenarios hold on the core, and wrong ones do not.
 
-use protocol::SimulatedDevice;
+use protocol::{EntryView, Figure, Function, SimulatedDevice, State, Stats};
+use scenario::play::Failure;
 use scenario::script::{Action, Change, Scenario};
 use scenario::{host, parse::parse};
+use std::collections::BTreeMap;
 use std::fs;
 
 /// The project's scenarios that the core can run, each with its file's name.
@@ -32,47 +34,120 @@ fn every_scenario_holds() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
-/// The entries and counters after each step, with an upgrade after the steps that `upgrades` picks.
-/// They also show a changed result on a line that accepts any.
-fn history(scenario: &Scenario, upgrades: impl Fn(usize) -> bool) -> Result<Vec<String>, String> {
-    let mut history = Vec::new();
-    let note = |core: &mut SimulatedDevice| {
-        if upgrades(history.len()) {
-            core.upgrade();
+/// The C code may have seen the answer that was awaited, so after an upgrade none counts as late.
+const TIMEOUTS: [Figure; 5] = [
+    Figure::ReqTimeouts,
+    Figure::MraTimeouts,
+    Figure::RepTimeouts,
+    Figure::DreqTimeouts,
+    Figure::SidrReqTimeouts,
+];
+
+#[derive(Default)]
+struct History {
+    /// The entries and counters after each step. They also show a changed result on a line that
+    /// accepts any.
+    steps: Vec<(Vec<EntryView>, Stats)>,
+    failure: Option<Failure>,
+    /// The entries that an upgrade met before their REP. The C code may have seen that, and the RTU.
+    in_doubt: Vec<(Function, u32)>,
+}
+
+impl History {
+    /// Runs a scenario, with an upgrade after the steps that `upgrades` picks.
+    fn of(scenario: &Scenario, seed: u64, upgrades: impl Fn(usize) -> bool) -> Self {
+        let mut history = Self::default();
+        let note = |core: &mut SimulatedDevice| {
+            if upgrades(history.steps.len()) {
+                let mut early = core.entries();
+                early.retain(|entry| matches!(entry.state, State::ReqSent | State::MraSent));
+                history.in_doubt.extend(early.iter().map(owner));
+                core.upgrade_through(host::c_code(seed));
+            }
+            let mut entries = core.entries();
+            // A new module numbers its wire ids afresh, and another function's may be the peer's id.
+            for entry in &mut entries {
+                entry.pv_cm_id = 0;
+                entry.peer_cm_id = entry
+                    .peer_cm_id
+                    .map(|id| if id >> 31 == 0 { 0 } else { id });
+            }
+            entries.sort_by_key(owner);
+            history.steps.push((entries, core.map.stats()));
+        };
+        history.failure = host::run_with(scenario, seed, note);
+        history
+    }
+
+    /// The one difference that is allowed: an entry that is in doubt is taken to be alive.
+    fn check_against(&self, expected: &Self) -> Result<(), String> {
+        for (step, (found, expected)) in self.steps.iter().zip(&expected.steps).enumerate() {
+            let is_kept = |entry: &EntryView| {
+                self.in_doubt.contains(&owner(entry))
+                    && entry.deadline.is_none()
+                    && !expected.0.contains(entry)
+            };
+            if found.0.iter().any(is_kept) {
+                break;
+            }
+            if found.0 != expected.0 {
+                return Err(format!(
+                    "step {step} left {:?}, not {:?}",
+                    found.0, expected.0
+                ));
+            }
+            for figure in Figure::ALL {
+                let [found, expected] = [&found.1, &expected.1].map(|stats| stats.get(figure));
+                let is_right =
+                    found == expected || (TIMEOUTS.contains(&figure) && found < expected);
+                if !is_right {
+                    return Err(format!(
+                        "step {step} left {figure:?} at {found}, not {expected}"
+                    ));
+                }
+            }
         }
-        let mut entries = core.entries();
-        // A new module numbers its wire ids afresh, and another function's may be the peer's id.
-        for entry in &mut entries {
-            entry.pv_cm_id = 0;
-            entry.peer_cm_id = entry
-                .peer_cm_id
-                .map(|id| if id >> 31 == 0 { 0 } else { id });
+        // A MAD may pass for an entry that is kept, and none may be dropped.
+        match &self.failure {
+            Some(failure)
+                if self.in_doubt.is_empty() || !failure.cause.starts_with("it passed") =>
+            {
+                Err(failure.to_string())
+            }
+            _ => Ok(()),
         }
-        entries.sort_by_key(|entry| (entry.function.number(), entry.sl_cm_id));
-        history.push(format!("{entries:?} {:?}", core.map.stats()));
-    };
-    match host::run_with(scenario, 0, note) {
-        Some(failure) => Err(failure.to_string()),
-        None => Ok(history),
     }
 }
 
+fn owner(entry: &EntryView) -> (Function, u32) {
+    (entry.function, entry.sl_cm_id)
+}
+
+/// An entry in doubt takes ib_cm's answer to an older connection's DREQ for its own end.
+const KNOWN_LOSSES: [&str; 1] = ["id-reused-at-once-after-a-lost-dreq, Untimed"];
+
 #[test]
-fn an_upgrade_after_any_step_changes_nothing() {
+fn an_upgrade_after_any_step_loses_nothing() {
+    let mut losses = BTreeMap::new();
     for (file, scenario) in scenarios() {
-        // The test above reports a scenario that fails by itself.
-        let Ok(expected) = history(&scenario, |_| false) else {
-            continue;
-        };
-        for chosen in (0..expected.len()).map(Some).chain([None]) {
-            let place = format!("{file}: {}, upgraded after step {chosen:?}", scenario.name);
-            let found = history(&scenario, |step| chosen.is_none_or(|chosen| chosen == step));
-            let found = found.unwrap_or_else(|failure| panic!("{place}: {failure}"));
-            for (step, (found, expected)) in found.iter().zip(&expected).enumerate() {
-                assert_eq!(found, expected, "{place}, at step {step}");
+        for seed in [0, 1] {
+            let expected = History::of(&scenario, seed, |_| false);
+            // The test above reports a scenario that fails by itself.
+            if expected.failure.is_some() {
+                continue;
+            }
+            for chosen in (0..expected.steps.len()).map(Some).chain([None]) {
+                let upgrades = |step| chosen.is_none_or(|chosen| chosen == step);
+                if let Err(cause) = History::of(&scenario, seed, upgrades).check_against(&expected)
+                {
+                    let name = format!("{}, {:?}", scenario.name, host::c_code(seed));
+                    let account = format!("{file}, upgraded after step {chosen:?}: {cause}");
+                    losses.entry(name).or_insert(account);
+                }
             }
         }
     }
+    assert_eq!(Vec::from_iter(losses.keys()), KNOWN_LOSSES, "{losses:#?}");
 }
 
 #[test]

@@ -42,6 +42,18 @@ fn a_mistake_gets_its_line_and_cause() {
         ("1 in-roce rtu grh=1 -> drop", "has no key \"grh\""),
         ("1 in rep remote=Q -> drop", "Q is sent before any result"),
         ("1 reset", "reset needs vf=N"),
+        ("1 create-qp qpn=1", "create-qp needs vf=N"),
+        ("1 create-qp vf=1", "create-qp needs qpn=Q"),
+        ("1 create-qp vf=1 qpn=0x1000000", "from 0 to 16777215"),
+        ("1 create-qp vf=1 qpn=1 port=1", "it takes vf, qpn"),
+        ("1 create-qp vf=1 qpn=1 -> pass", "expected key=value"),
+        ("1 create_qp vf=1 qpn=1", "create-qp, destroy-qp"),
+        ("1 destroy-qp vf=1", "destroy-qp needs qpn=Q"),
+        ("1 destroy-qp vf=1 qpn=1", "does not hold QP 0x1"),
+        ("1 quota entries=1", "quota needs vf=N"),
+        ("1 quota vf=1", "quota needs entries=K"),
+        ("1 quota vf=1 entries=0", "entries is a number from 1 to"),
+        ("1 quota vf=1 entries=0x100000001", "entries is a number"),
         ("1+1x2 attach", "attach cannot repeat"),
         ("1 detach now", "nothing may follow 'detach'"),
         ("1 upgrade now", "nothing may follow 'upgrade'"),
@@ -68,6 +80,23 @@ fn mistakes_of_order_are_found() {
     assert_eq!(line_of(&format!("{SAMPLE}1 upgrade\n2 attach")), 5);
     let used_earlier = "scenario s\n5 out req vf=1 -> pass local=P\n1 in rep remote=P -> drop";
     assert_eq!(line_of(used_earlier), 3);
+}
+
+#[test]
+fn a_qp_has_one_owner_at_a_time() {
+    let with = |lines: &str| parse(format!("{SAMPLE}1 create-qp vf=1 qpn=7\n{lines}").as_bytes());
+    for (line, cause) in [
+        ("2 create-qp vf=2 qpn=7", "function 1 still holds QP 0x7"),
+        ("2 destroy-qp vf=2 qpn=7", "function 2 does not hold"),
+        ("0 destroy-qp vf=1 qpn=7", "function 1 does not hold"),
+        ("2+1x2 destroy-qp vf=1 qpn=7", "function 1 does not hold"),
+    ] {
+        let error = with(line).expect_err(line);
+        assert_eq!(error.line, 5, "{line}: {error}");
+        assert!(error.cause.contains(cause), "{line}: {error}");
+    }
+    let moved = with("3 create-qp vf=5 qpn=7\n2 destroy-qp vf=1 qpn=7").unwrap();
+    assert_eq!(moved[0].last_function(), 5);
 }
 
 #[test]

@@ -50,6 +50,18 @@ impl Device for StandIn {
         self.device.reset(function.into())
     }
 
+    fn create_qp(&mut self, _function: u8, _qpn: u32) -> io::Result<()> {
+        Err(io::Error::other("the stand-in has no QPs"))
+    }
+
+    fn destroy_qp(&mut self, _function: u8, _qpn: u32) -> io::Result<()> {
+        Err(io::Error::other("the stand-in has no QPs"))
+    }
+
+    fn set_quota(&mut self, _function: u8, _entries: u32) -> io::Result<()> {
+        Err(io::Error::other("quota lines run only on the core"))
+    }
+
     fn port_guid(&self, port: u8, function: u8) -> u64 {
         standin::default_guid(self.device.index(), port, function.into())
     }

@@ -15,6 +15,7 @@ const CONSTANTS: [(&str, u64); 6] = [
     ("Y", 0xe1e2_e3e4),
     ("Z", 0xf1f2_f3f4),
 ];
+pub(super) const LAST_QPN: u32 = 0xff_ffff;
 const WIRE_IDS: [char; 3] = ['P', 'Q', 'R'];
 const IDS: [(&str, Field); 2] = [("local", Field::Local), ("remote", Field::Remote)];
 
@@ -25,8 +26,8 @@ const NUMBERS: [(&str, &[Field], u64); 12] = [
     ("about", &[Field::About], 3),
     ("reason", &[Field::Reason], 0xffff),
     ("service", &[Field::Service], 31),
-    ("qpn", &[Field::Qpn], 0xff_ffff),
-    ("xrc_qpn", &[Field::XrcQpn], 0xff_ffff),
+    ("qpn", &[Field::Qpn], LAST_QPN as u64),
+    ("xrc_qpn", &[Field::XrcQpn], LAST_QPN as u64),
     ("transport", &[Field::Transport], 3),
     ("tid", &[Field::Tid], u64::MAX),
     ("method", &[Field::Method], 0xff),
@@ -79,6 +80,11 @@ impl<'a> Keys<'a> {
     pub(super) fn byte(&mut self, key: &'static str, least: u8, most: u8) -> Parsed<Option<u8>> {
         let value = self.ranged(key, least.into(), most.into())?;
         Ok(value.map(|value| value as u8))
+    }
+
+    pub(super) fn word(&mut self, key: &'static str, least: u32, most: u32) -> Parsed<Option<u32>> {
+        let value = self.ranged(key, least.into(), most.into())?;
+        Ok(value.map(|value| value as u32))
     }
 
     pub(super) fn function(&mut self, key: &'static str) -> Parsed<Option<u8>> {
