@@ -3,10 +3,12 @@
 //! Holds the map against a plain list, after each thing that happens to it.
 //!
 //! The list says which MADs pass, with which bytes, to whom, and which entries may change or go.
-//! It takes the one named entry's new state from the map; the scenarios judge that.
+//! Each of these expectations is made from the MAD and from what was known before it. Only
+//! afterwards does the list take the named entry's new state from the map; the scenarios judge that.
 
 use crate::metered::{Metered, FAILURES, FAIL_AFTER};
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
+use protocol::saved::Interim;
 use protocol::{
     Class, DropReason, EntryView, Figure, FreeReason, Function, Instant, Legacy, Link, Seed,
     SimulatedDevice, State, Verdict,
@@ -27,6 +29,17 @@ pub struct Row {
     inherited: bool,
     /// When it entered its class, counted in calls.
     since: usize,
+    /// It has been through C code that could have let its handshake finish without a sign.
+    may_be_established: bool,
+}
+
+/// A REQ from InfiniBand of which the map must still have a record.
+#[derive(Clone, Copy)]
+struct Request {
+    guid: u64,
+    id: u32,
+    function: Function,
+    until: u64,
 }
 
 type Device = SimulatedDevice<Metered>;
@@ -36,7 +49,9 @@ pub struct Checked {
     pub rows: Vec<Row>,
     /// Every wire id so far.
     pub wire_ids: HashSet<u32>,
+    requests: Vec<Request>,
     calls: usize,
+    nanos: u64,
 }
 
 /// Which entries a call may make, change or free.
@@ -52,7 +67,9 @@ impl Checked {
             device,
             rows: Vec::new(),
             wire_ids: HashSet::new(),
+            requests: Vec::new(),
             calls: 0,
+            nanos: 0,
         }
     }
 
@@ -64,6 +81,8 @@ impl Checked {
         let is_named =
             |entry: &EntryView| (entry.function, entry.sl_cm_id) == (function, sent.local());
         let (named, failures) = (self.find(is_named), FAILURES.get());
+        let victims = self.victims(function);
+        self.requests.retain(|request| request.id != sent.remote());
         let mut mad = sent;
         let verdict = self.device.multiplex(function.number().into(), &mut mad.0);
         let about_req = sent.get(Field::About) == 0;
@@ -83,16 +102,16 @@ impl Checked {
             (Some(Message::SidrRep | Message::ClassPortInfo), _) => pass(sent.local()),
             (Some(Message::Rej), _) if about_req && !is_timeout_rej(&sent) => pass(
                 named
-                    .filter(|_| mad.local() != 0)
+                    .filter(|row| may_refuse(row, sent.remote()))
                     .map_or(0, |row| row.entry.pv_cm_id),
             ),
             (_, Some(row)) => pass(row.entry.pv_cm_id),
-            (Some(Message::Mra), None) if !about_req => drop(DropReason::UnknownId),
-            (Some(Message::Req | Message::Rep | Message::Mra | Message::SidrReq), None) => {
-                match self.victims(function).map(|victims| evicted = victims) {
+            (_, None) if can_open(&sent) => {
+                match victims.map(|victims| evicted = victims) {
                     None => drop(DropReason::OverQuota),
                     Some(()) if FAILURES.get() > failures => drop(DropReason::NoMemory),
                     Some(()) => {
+                        // The map is free to choose the id, within these limits.
                         assert!((1..1 << 31).contains(&mad.local()), "{mad:?}");
                         assert!(self.wire_ids.insert(mad.local()), "{mad:?} repeats an id");
                         pass(mad.local())
@@ -109,31 +128,101 @@ impl Checked {
         };
         assert_eq!((verdict, mad), expected, "for {sent:?}");
 
-        self.rows.retain(|row| !evicted.contains(&row.entry));
+        self.follow_evictions(function, &evicted);
         let passed = matches!(verdict, Verdict::Pass(_));
         self.follow_mad(&|entry| passed && is_named(entry) && entry.pv_cm_id == mad.local());
-        if passed && named.is_none() && mad.local() != sent.local() && mad.local() != 0 {
+        if passed && named.is_none() && can_open(&sent) {
             assert!(self.find(is_named).is_some(), "{sent:?} made no entry");
         }
     }
 
-    /// The entries that must go to make room for one more, or `None` if that cannot be done.
-    fn victims(&self, function: Function) -> Option<Vec<EntryView>> {
+    /// The ranks of the entries that must go to make room for one more, or `None` if that cannot be
+    /// done.
+    fn victims(&self, function: Function) -> Option<Vec<Rank>> {
         let quota = (self.device.map.quota(function)).unwrap_or(self.device.host.quota) as usize;
         let mut charged = self.rows.clone();
         charged.retain(|row| row.entry.function == function && !row.inherited);
         let excess = (charged.len() + 1).saturating_sub(quota);
 
-        let class = |row: &Row| EVICTION_ORDER.iter().position(|&it| it == row.entry.class);
-        charged.retain(|row| class(row).is_some());
-        // Of entries that became presumed in one sweep, any may count as the oldest.
+        let mut ranks: Vec<Rank> = charged.iter().filter_map(rank).collect();
+        ranks.sort();
+        Some(ranks.get(..excess)?.to_vec())
+    }
+
+    /// Checks that entries of just these ranks have gone, and takes them off the list.
+    fn follow_evictions(&mut self, function: Function, expected: &[Rank]) {
         let left = self.device.entries();
-        charged.sort_by_key(|row| (class(row), row.since, left.contains(&row.entry)));
-        Some(charged.get(..excess)?.iter().map(|row| row.entry).collect())
+        let is_left = |row: &Row| {
+            left.iter()
+                .any(|entry| entry.pv_cm_id == row.entry.pv_cm_id)
+        };
+        let (kept, gone): (Vec<Row>, Vec<Row>) = self.rows.iter().partition(|row| is_left(row));
+        let own_rank = |row: &Row| rank(row).filter(|_| row.entry.function == function);
+        let mut ranks: Vec<_> = gone.iter().map(own_rank).collect();
+        ranks.sort();
+        let expected: Vec<_> = expected.iter().copied().map(Some).collect();
+        assert_eq!(ranks, expected, "{gone:?} went");
+        self.rows = kept;
+    }
+
+    /// Where a timeout REJ may go. It follows its REQ, and may show a function's id to that function
+    /// alone. There is a choice only if a record has its id, and may be of another sender's REQ.
+    fn routes_of(&self, rej: Mad) -> Vec<(Verdict, Mad)> {
+        let named = self.find(|entry| entry.pv_cm_id == rej.remote());
+        let named = named.filter(|&row| rej.remote() != 0 && !is_sidr(row));
+        let to = |function, id: u32| {
+            (
+                Verdict::Pass(function),
+                rej.with_any(Field::Remote, id.into()),
+            )
+        };
+        let by_id = |row: Row| to(Some(row.entry.function), row.entry.sl_cm_id);
+        let by_request = |function: Function| {
+            let Some(own) = named.filter(|row| row.entry.function == function) else {
+                return vec![to(Some(function), 0)];
+            };
+            let other_answer = self.find(|entry| {
+                (entry.function, entry.peer_cm_id.unwrap_or(0)) == (function, rej.local())
+                    && matches!(entry.state, State::MraSent | State::RepSent)
+                    && *entry != own.entry
+            });
+            let hidden = other_answer.map(|_| to(Some(function), 0));
+            hidden.into_iter().chain([by_id(own)]).collect()
+        };
+
+        let sender = (rej.get(Field::Guid), rej.local());
+        let mut certain = self
+            .requests
+            .iter()
+            .filter(|request| self.nanos < request.until);
+        if let Some(request) = certain.find(|request| (request.guid, request.id) == sender) {
+            return by_request(request.function);
+        }
+        let records = (0..).map_while(|page| self.device.map.request_page(page));
+        (records.flatten().filter(|&(_, id)| id == rej.local()))
+            .flat_map(|(function, _)| by_request(function))
+            .chain([named.map_or(to(None, 0), by_id)])
+            .collect()
+    }
+
+    /// A REQ replaces its sender's last one. GUID 0 stands for any in a record from the C code.
+    fn note_request(&mut self, req: &Mad, function: Option<Function>) {
+        let (guid, id) = (req.get(Field::Guid), req.local());
+        (self.requests).retain(|request| (request.guid, request.id) != (guid, id));
+        if let Some(function) = function.filter(|_| guid != 0) {
+            let until = self.nanos + u64::from(self.device.host.min_hold_secs) * SECOND;
+            self.requests.push(Request {
+                guid,
+                id,
+                function,
+                until,
+            });
+        }
     }
 
     pub fn demux(&mut self, link: Link, sent: Mad) {
         let named = self.find(|entry| entry.pv_cm_id == sent.remote());
+        let (routes, failures) = (self.routes_of(sent), FAILURES.get());
         let mut mad = sent;
         let verdict = self.device.demux(link, &mut mad.0);
         let translated = |row: Row| {
@@ -141,6 +230,7 @@ impl Checked {
             (Verdict::Pass(Some(row.entry.function)), mad)
         };
 
+        let is_routed = kind(&sent).is_some() && is_timeout_rej(&sent);
         let expected = match (kind(&sent), named) {
             (None, _) => (Verdict::Drop(DropReason::Malformed), sent),
             (Some(Message::Req), _) if link == Link::InfiniBand => {
@@ -153,12 +243,6 @@ impl Checked {
             (Some(Message::Req | Message::SidrReq | Message::ClassPortInfo), _) => {
                 (Verdict::Pass(None), sent)
             }
-            // It goes by its request, but may show a function's id to that function alone.
-            _ if is_timeout_rej(&sent) => match (verdict, named) {
-                (_, Some(row)) if mad.remote() != 0 => translated(row),
-                (Verdict::Pass(_), _) => (verdict, sent.with(Field::Remote, 0)),
-                _ => panic!("{sent:?} was dropped"),
-            },
             (Some(Message::SidrRep), Some(row)) if is_sidr(row) || row.inherited => translated(row),
             (Some(message), Some(row)) if message != Message::SidrRep && !is_sidr(row) => {
                 translated(row)
@@ -166,8 +250,16 @@ impl Checked {
             (Some(Message::Dreq), _) => (Verdict::Pass(None), sent),
             _ => (Verdict::Drop(DropReason::UnknownId), sent),
         };
-        assert_eq!((verdict, mad), expected, "for {sent:?}");
+        let allowed = if is_routed { routes } else { vec![expected] };
+        let found = (verdict, mad);
+        assert!(
+            allowed.contains(&found),
+            "{sent:?} gave {found:?}, and none of {allowed:?}"
+        );
 
+        if let (Some(Message::Req), Verdict::Pass(function)) = (kind(&sent), expected.0) {
+            self.note_request(&sent, function.filter(|_| FAILURES.get() == failures));
+        }
         self.follow_mad(&|entry| {
             let by_sender = is_timeout_rej(&sent) && entry.peer_cm_id.unwrap_or(0) == sent.local();
             verdict == Verdict::Pass(Some(entry.function))
@@ -201,20 +293,22 @@ impl Checked {
 
     /// Nothing changes before its deadline, and nothing outstays it.
     pub fn wait(&mut self, nanos: u64) {
-        let origin = Instant::from_nanos(0);
-        let now = Instant::from_nanos(self.device.host.now.nanos_since(origin) + nanos);
+        self.nanos += nanos;
+        let now = Instant::from_nanos(self.nanos);
         let is_due = |entry: &EntryView| entry.deadline.is_some_and(|due| due <= now);
         let mut due = self.rows.clone();
         due.retain(|row| is_due(&row.entry));
 
         self.device.advance_to(now);
         self.follow(&|entry| due.iter().any(|row| row.entry.pv_cm_id == entry.pv_cm_id));
-        for Row { entry: old, .. } in due {
-            if let Some(new) = self.find(|entry| entry.pv_cm_id == old.pv_cm_id) {
-                assert!(
-                    matches!(old.state, State::RepSent | State::RepRcvd),
-                    "{old:?}"
-                );
+        for old in due {
+            if let Some(new) = self.find(|entry| entry.pv_cm_id == old.entry.pv_cm_id) {
+                let may_live = match old.entry.state {
+                    State::RepSent | State::RepRcvd => true,
+                    State::ReqSent | State::MraSent => old.may_be_established,
+                    _ => false,
+                };
+                assert!(may_live, "{old:?}");
                 assert_eq!(
                     (new.entry.state, new.entry.deadline),
                     (State::Presumed, None)
@@ -227,6 +321,7 @@ impl Checked {
     pub fn reset(&mut self, function: Function, sweep: bool) {
         self.device.map.purge(function, FreeReason::Reset);
         self.rows.retain(|row| row.entry.function != function);
+        self.requests.retain(|request| request.function != function);
         self.follow(&|_| false);
         if sweep {
             self.wait(0);
@@ -243,14 +338,16 @@ impl Checked {
             .inherit(function, sl_cm_id, pv_cm_id, legacy)
             .is_err()
         {}
-        let made = self.follow(&|entry| is_named(entry) && entry.pv_cm_id == pv_cm_id);
+        let licence = |entry: &EntryView| is_named(entry) && entry.pv_cm_id == pv_cm_id;
+        let made = self.follow_new(&licence, true);
         assert_eq!(
             made.iter().map(|it| it.legacy).collect::<Vec<_>>(),
             [legacy]
         );
     }
 
-    /// Nothing that can be seen changes, but for which entry of a class is the oldest.
+    /// Nothing that can be seen changes, but for which entry of a class is the oldest. C code with
+    /// no timer for a handshake also takes an inherited one's deadline away.
     pub fn upgrade(&mut self) {
         self.wait(0);
         let countdown = FAIL_AFTER.take();
@@ -264,8 +361,16 @@ impl Checked {
             )
         };
         let before = seen(&self.device);
-        self.device.upgrade();
+        let c_code = [Interim::Timed, Interim::Untimed][self.calls % 2];
+        self.device.upgrade_through(c_code);
         assert_eq!(seen(&self.device), before);
+        for row in self.rows.iter_mut().filter(|_| c_code == Interim::Untimed) {
+            row.may_be_established = true;
+            if row.entry.state == State::Inherited {
+                row.entry.deadline = None;
+                row.entry.legacy = Legacy::Established;
+            }
+        }
         self.follow(&|_| false);
         self.rows.iter_mut().for_each(|row| row.since = self.calls);
         FAIL_AFTER.set(countdown);
@@ -273,6 +378,10 @@ impl Checked {
 
     /// Brings the list up to date, and returns the entries that are new or have changed.
     fn follow(&mut self, licence: Licence<'_>) -> Vec<EntryView> {
+        self.follow_new(licence, false)
+    }
+
+    fn follow_new(&mut self, licence: Licence<'_>, are_inherited: bool) -> Vec<EntryView> {
         let mut before = std::mem::take(&mut self.rows);
         let mut changed = Vec::new();
 
@@ -285,17 +394,18 @@ impl Checked {
                 assert!(licence(&entry), "{old:?} became {entry:?}");
                 changed.push(entry);
             }
-            if old.is_none() && entry.state != State::Inherited && entry.state != State::Closing {
+            if old.is_none() && !are_inherited {
                 self.check_hold(&entry);
             }
             let unmoved = old.filter(|old| old.entry.class == entry.class);
             self.rows.push(Row {
                 entry,
                 // It is charged again once a new connection takes its id.
-                inherited: old.map_or(entry.opening.opened_by.is_none(), |old| {
+                inherited: old.map_or(are_inherited, |old| {
                     old.inherited && entry.opening.opened_by.is_none()
                 }),
                 since: unmoved.map_or(self.calls, |old| old.since),
+                may_be_established: old.is_some_and(|old| old.may_be_established),
             });
         }
         for Row { entry, .. } in before {
@@ -342,6 +452,32 @@ fn kind(mad: &Mad) -> Option<Message> {
         Message::Unknown(_) => None,
         message => (mad.0[..4] == [1, 7, 2, 3]).then_some(message),
     }
+}
+
+fn can_open(mad: &Mad) -> bool {
+    match kind(mad) {
+        Some(Message::Req | Message::Rep | Message::SidrReq) => true,
+        Some(Message::Mra) => mad.get(Field::About) == 0,
+        _ => false,
+    }
+}
+
+/// Whether a REJ of `peer`'s REQ can be this entry's, and not ib_cm's echo of an id in that REQ.
+fn may_refuse(row: &Row, peer: u32) -> bool {
+    match row.entry.state {
+        State::MraSent => row.entry.peer_cm_id.unwrap_or(0) == peer,
+        _ => row.inherited && row.entry.deadline.is_some(),
+    }
+}
+
+/// The lowest goes first. Entries that entered their class in one sweep have the same.
+type Rank = (usize, usize);
+
+fn rank(row: &Row) -> Option<Rank> {
+    let class = EVICTION_ORDER
+        .iter()
+        .position(|&class| class == row.entry.class)?;
+    Some((class, row.since))
 }
 
 fn is_sidr(row: Row) -> bool {
