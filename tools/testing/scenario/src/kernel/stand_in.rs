@@ -2,11 +2,14 @@
 
 //! A stand-in device that lasts for one scenario or one replay.
 
+use super::loader::server;
 use crate::play::Device;
 use crate::replay::Stage;
+use crate::script::Server;
 use mad::Mad;
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{fs, io, thread};
 
 /// Keeps the C code from handing out wire id 0, except on a `fresh` device.
 const FIRST_WIRE_ID: u32 = 1000;
@@ -14,6 +17,7 @@ const FIRST_WIRE_ID: u32 = 1000;
 pub struct StandIn {
     device: standin::Device,
     made: Instant,
+    qps: HashSet<u32>,
 }
 
 impl StandIn {
@@ -21,6 +25,7 @@ impl StandIn {
         let stand_in = Self {
             device: standin::Device::create_master(index, vfs.into())?,
             made: Instant::now(),
+            qps: HashSet::new(),
         };
         if !fresh {
             stand_in.device.set_pv_id_next(FIRST_WIRE_ID)?;
@@ -50,16 +55,26 @@ impl Device for StandIn {
         self.device.reset(function.into())
     }
 
-    fn create_qp(&mut self, _function: u8, _qpn: u32) -> io::Result<()> {
-        Err(io::Error::other("the stand-in has no QPs"))
+    fn create_qp(&mut self, function: u8, qpn: u32) -> io::Result<()> {
+        match self.qps.insert(qpn) {
+            true => self.device.create_qps(function, qpn, 1),
+            false => Ok(()),
+        }
     }
 
-    fn destroy_qp(&mut self, _function: u8, _qpn: u32) -> io::Result<()> {
-        Err(io::Error::other("the stand-in has no QPs"))
+    fn destroy_qp(&mut self, function: u8, qpn: u32) -> io::Result<()> {
+        self.qps.remove(&qpn);
+        self.device.destroy_qps(function, qpn, 1)
     }
 
-    fn set_quota(&mut self, _function: u8, _entries: u32) -> io::Result<()> {
-        Err(io::Error::other("quota lines run only on the core"))
+    fn set_quota(&mut self, function: u8, entries: u32) -> io::Result<()> {
+        if server() == Server::CCode {
+            return Ok(());
+        }
+        let index = self.device.index();
+        let path = format!("/sys/class/infiniband/mlx4_{index}/cm_pv/functions/{function}/quota");
+        fs::write(&path, entries.to_string())
+            .map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))
     }
 
     fn port_guid(&self, port: u8, function: u8) -> u64 {
