@@ -3,7 +3,7 @@
 //! The states of one cm_id, and the application that owns it.
 
 use crate::events::{Event, Millis, Node, Packet};
-use crate::ib_cm::{Handle, Surroundings, Timer, SIDR_STATUS};
+use crate::ib_cm::{Handle, QpChange, Surroundings, Timer, SIDR_STATUS};
 use crate::outcomes::Seen;
 use crate::plan::{Attempt, Conduct, Kind, Plan, Side};
 use mad::{Field, Mad, Message};
@@ -42,7 +42,7 @@ pub fn reject(about: u64, reason: u64) -> Mad {
 }
 
 /// There is no REQ_RCVD or REP_RCVD, since rdma_cm prepares an MRA at once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum State {
     Idle,
     ReqSent,
@@ -58,12 +58,14 @@ pub enum State {
     SidrReqSent,
 }
 
+#[derive(Clone, Hash)]
 pub struct CmId {
     pub handle: Handle,
     pub attempt: usize,
     pub side: Side,
     pub state: State,
     pub qpn: u32,
+    pub has_qp: bool,
     pub remote_id: u32,
     pub remote_qpn: u32,
     /// Set while the cm_id is in ib_cm's tables of remote ids and QP numbers.
@@ -76,11 +78,12 @@ pub struct CmId {
     called_stale: u32,
     stale_until: Millis,
     unanswered: Option<Unanswered>,
-    timers: u32,
 }
 
+#[derive(Clone, Hash)]
 struct Unanswered {
-    mad: Mad,
+    message: Message,
+    due: Millis,
     sends_left: u64,
     interval: Millis,
 }
@@ -93,6 +96,7 @@ impl CmId {
             side,
             state: Idle,
             qpn,
+            has_qp: true,
             remote_id: 0,
             remote_qpn: 0,
             remote_guid: None,
@@ -103,12 +107,21 @@ impl CmId {
             called_stale: 0,
             stale_until: 0,
             unanswered: None,
-            timers: 0,
         }
     }
 
     pub fn awaits_rep(&self) -> bool {
         matches!(self.state, ReqSent | MraReqRcvd)
+    }
+
+    /// Whether a timer that was set for `time` is still wanted.
+    pub fn awaits(&self, timer: Timer, time: Millis) -> bool {
+        match timer {
+            Timer::Send => (self.unanswered.as_ref()).is_some_and(|request| request.due == time),
+            Timer::Decide => matches!(self.state, MraReqSent | MraRepSent),
+            Timer::Disconnect => self.state == Established,
+            _ => true,
+        }
     }
 
     pub fn qpn_in_rep(&self, rep: &Mad, plan: &Plan) -> u32 {
@@ -146,18 +159,32 @@ impl<'a, 'p> End<'a, 'p> {
     pub fn request(&mut self) {
         self.cm_id.tid = self.own_tid();
         if self.attempt.kind == Kind::Sidr {
-            return self.ask(SidrReqSent, Mad::new(Message::SidrReq));
+            return self.ask(SidrReqSent, Message::SidrReq);
         }
+        self.ask(ReqSent, Message::Req);
+        self.maybe_after(self.conduct.patience, Timer::GiveUp);
+    }
+
+    fn req(&self) -> Mad {
         let is_xrc = self.attempt.kind == Kind::Xrc;
-        let req = Mad::new(Message::Req)
+        Mad::new(Message::Req)
             .with(Field::Qpn, self.cm_id.qpn.into())
             .with(Field::Transport, if is_xrc { TRANSPORT_XRC } else { 0 })
             .with(Field::RemoteTimeout, self.attempt.timeout)
             .with(Field::LocalTimeout, self.attempt.timeout)
             .with(Field::Retries, self.attempt.retries)
-            .with(Field::Target, self.attempt.server.node.gid());
-        self.ask(ReqSent, req);
-        self.maybe_after(self.conduct.patience, Timer::GiveUp);
+            .with(Field::Target, self.attempt.server.node.gid())
+    }
+
+    /// A message that is sent until it is answered.
+    fn request_of(&self, message: Message) -> Mad {
+        let mad = Mad::new(message);
+        match message {
+            Message::Req => self.req(),
+            Message::Rep => mad.with(qpn_field(self.attempt), self.cm_id.qpn.into()),
+            Message::Dreq | Message::Lap => mad.with(Field::Qpn, self.cm_id.remote_qpn.into()),
+            _ => mad,
+        }
     }
 
     pub fn take_req(&mut self, req: &Packet) {
@@ -242,12 +269,11 @@ impl<'a, 'p> End<'a, 'p> {
 
     pub fn fire(&mut self, timer: Timer) {
         match (timer, self.cm_id.state) {
-            (Timer::Send(number), _) if number == self.cm_id.timers => self.send_unanswered(),
+            _ if !self.cm_id.awaits(timer, self.around.events.now) => {}
+            (Timer::Send, _) => self.send_unanswered(),
             (Timer::Decide, MraReqSent | MraRepSent) if !self.conduct.accepts => self.destroy(),
             (Timer::Decide, MraReqSent) => {
-                let rep =
-                    Mad::new(Message::Rep).with(qpn_field(self.attempt), self.cm_id.qpn.into());
-                self.ask(RepSent, rep);
+                self.ask(RepSent, Message::Rep);
                 self.maybe_after(self.conduct.patience, Timer::GiveUp);
             }
             (Timer::Decide, MraRepSent) => {
@@ -266,15 +292,14 @@ impl<'a, 'p> End<'a, 'p> {
             (Timer::Notify, RepSent | MraRepRcvd) => self.establish(),
             (Timer::Migrate, Established) => {
                 self.cm_id.port = 2;
-                self.ask(Established, self.for_remote_qp(Message::Lap));
+                self.ask(Established, Message::Lap);
             }
-            (Timer::Disconnect, Established) => {
-                self.ask(DreqSent, self.for_remote_qp(Message::Dreq))
-            }
+            (Timer::Disconnect, Established) => self.ask(DreqSent, Message::Dreq),
             (Timer::AnswerDreq, DreqRcvd) => {
                 self.send(Mad::new(Message::Drep));
                 self.enter(Timewait);
             }
+            (Timer::DestroyQp, _) => self.destroy_qp(),
             (Timer::LeaveTimewait, _) => self.destroy(),
             (Timer::Kill, _) => {
                 let (attempt, side) = (self.cm_id.attempt, self.cm_id.side);
@@ -282,6 +307,12 @@ impl<'a, 'p> End<'a, 'p> {
                 self.destroy();
             }
             _ => {}
+        }
+    }
+
+    fn destroy_qp(&mut self) {
+        if std::mem::take(&mut self.cm_id.has_qp) {
+            (self.around.qp_changes).push((self.conduct.node, QpChange::Destroyed(self.cm_id.qpn)));
         }
     }
 
@@ -294,7 +325,7 @@ impl<'a, 'p> End<'a, 'p> {
             MraRepSent => self.send(reject(ABOUT_REP, REASON_CONSUMER)),
             RepSent | MraRepRcvd => self.send(reject(ABOUT_OTHER, REASON_CONSUMER)),
             Established if self.conduct.last_dreq_leaves && !is_xrc_target => {
-                self.send(self.for_remote_qp(Message::Dreq));
+                self.send(self.request_of(Message::Dreq));
             }
             DreqRcvd => self.send(Mad::new(Message::Drep)),
             _ => {}
@@ -316,6 +347,9 @@ impl<'a, 'p> End<'a, 'p> {
     fn enter(&mut self, state: State) {
         self.cm_id.state = state;
         self.cm_id.unanswered = None;
+        if state == Idle {
+            self.destroy_qp();
+        }
         if state == Timewait {
             self.cm_id.remote_guid = None;
             self.after(ROUND_TRIP, Timer::LeaveTimewait);
@@ -327,6 +361,7 @@ impl<'a, 'p> End<'a, 'p> {
         self.enter(Established);
         self.after(self.conduct.disconnects_after, Timer::Disconnect);
         self.maybe_after(self.conduct.migrates_after, Timer::Migrate);
+        self.maybe_after(self.conduct.destroys_qp_after, Timer::DestroyQp);
     }
 
     fn slow_down(&mut self, state: State) {
@@ -337,11 +372,12 @@ impl<'a, 'p> End<'a, 'p> {
         }
     }
 
-    /// Enters a state in which `mad` is sent until it is answered.
-    fn ask(&mut self, state: State, mad: Mad) {
+    /// Enters a state in which `message` is sent until it is answered.
+    fn ask(&mut self, state: State, message: Message) {
         self.enter(state);
         self.cm_id.unanswered = Some(Unanswered {
-            mad,
+            message,
+            due: self.around.events.now,
             sends_left: self.attempt.retries + 1,
             interval: interval(self.attempt, self.cm_id.side),
         });
@@ -360,16 +396,20 @@ impl<'a, 'p> End<'a, 'p> {
             (Some(Unanswered { sends_left: 0, .. }), _) => self.enter(Idle),
             (Some(unanswered), _) => {
                 unanswered.sends_left -= 1;
-                let (mad, interval) = (unanswered.mad, unanswered.interval);
-                self.send(mad);
+                let Unanswered {
+                    message, interval, ..
+                } = *unanswered;
+                self.send(self.request_of(message));
                 self.wait(interval);
             }
         }
     }
 
     fn wait(&mut self, interval: Millis) {
-        self.cm_id.timers += 1;
-        self.after(interval, Timer::Send(self.cm_id.timers));
+        if let Some(unanswered) = &mut self.cm_id.unanswered {
+            unanswered.due = self.around.events.now + interval;
+            self.after(interval, Timer::Send);
+        }
     }
 
     fn after(&mut self, delay: Millis, timer: Timer) {
@@ -386,10 +426,6 @@ impl<'a, 'p> End<'a, 'p> {
     fn see(&mut self, seen: Seen) {
         let (attempt, side, now) = (self.cm_id.attempt, self.cm_id.side, self.around.events.now);
         self.around.outcomes.see(attempt, side, seen, now);
-    }
-
-    fn for_remote_qp(&self, message: Message) -> Mad {
-        Mad::new(message).with(Field::Qpn, self.cm_id.remote_qpn.into())
     }
 
     /// `cm_form_tid()`: a number of the machine's own, and the id.

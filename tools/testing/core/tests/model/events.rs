@@ -7,10 +7,15 @@ use crate::plan::Mishap;
 use mad::{Field, Mad};
 use scenario::{host, script};
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
 
 pub type Millis = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A function and its own id.
+pub type Owner = (u8, u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node {
     /// A function of the card, whose MADs pass the core.
     Function(u8),
@@ -46,6 +51,20 @@ pub struct Packet {
     pub mad: Mad,
 }
 
+impl Hash for Packet {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (
+            self.from,
+            self.to,
+            self.port,
+            self.attempt,
+            self.sender,
+            &self.mad.0,
+        )
+            .hash(hasher);
+    }
+}
+
 impl Packet {
     /// An answer that ib_cm makes from this packet alone.
     pub fn echo(&self, answer: Mad) -> Self {
@@ -61,7 +80,7 @@ impl Packet {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Event {
     Start(usize),
     Mishap(Mishap),
@@ -82,22 +101,44 @@ pub struct Faults {
     pub delay: f64,
 }
 
+#[derive(Clone)]
 pub struct Events {
     pub now: Millis,
+    /// How long a link takes when it does not delay.
+    latency: Millis,
     random: fastrand::Rng,
     faults: Faults,
-    queue: BTreeMap<(Millis, u64), Box<Event>>,
+    queue: BTreeMap<(Millis, u64), Rc<Event>>,
     queued: u64,
+}
+
+/// The time, and what is to come in its order.
+impl Hash for Events {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        (self.now, self.queue.len()).hash(hasher);
+        for ((time, _), event) in &self.queue {
+            (time, event).hash(hasher);
+        }
+    }
 }
 
 impl Events {
     pub fn new(seed: u64, faults: Faults) -> Self {
         Self {
             now: 0,
+            latency: 1,
             random: fastrand::Rng::with_seed(seed),
             faults,
             queue: BTreeMap::new(),
             queued: 0,
+        }
+    }
+
+    /// With perfect links that take no time.
+    pub fn instant() -> Self {
+        Self {
+            latency: 0,
+            ..Self::new(0, Faults::default())
         }
     }
 
@@ -107,13 +148,21 @@ impl Events {
 
     pub fn after(&mut self, delay: Millis, event: Event) {
         self.queued += 1;
-        (self.queue).insert((self.now + delay, self.queued), Box::new(event));
+        (self.queue).insert((self.now + delay, self.queued), Rc::new(event));
     }
 
     pub fn next(&mut self) -> Option<Event> {
         let ((time, _), event) = self.queue.pop_first()?;
         self.now = time;
         Some(*event)
+    }
+
+    pub fn upcoming(&self) -> impl Iterator<Item = (Millis, &Event)> {
+        (self.queue.iter()).map(|(&(time, _), event)| (time, &**event))
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(Millis, &Event) -> bool) {
+        self.queue.retain(|&(time, _), event| keep(time, event));
     }
 
     /// Takes a packet from an ib_cm.
@@ -136,7 +185,7 @@ impl Events {
         for _ in 0..copies {
             let delay = match self.chance(self.faults.delay) {
                 true => self.random.u64(1..10_000),
-                false => 1,
+                false => self.latency,
             };
             if !self.chance(self.faults.loss) {
                 self.after(delay, arrival);

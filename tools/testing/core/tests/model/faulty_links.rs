@@ -4,7 +4,7 @@
 
 use crate::card::Card;
 use crate::events::Faults;
-use crate::plan::{Plan, Workload};
+use crate::plan::{Limits, Plan, Workload};
 use crate::world::World;
 use protocol::State;
 
@@ -14,8 +14,9 @@ const WORKLOAD: Workload = Workload {
     rough: false,
     reboots: 0,
     upgrades: 0,
+    upgrades_take_time: false,
     flushes: 0,
-    quota: None,
+    limits: Limits::AMPLE,
 };
 
 #[derive(Debug, Default)]

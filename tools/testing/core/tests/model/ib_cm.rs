@@ -8,49 +8,72 @@ use crate::events::{Event, Events, Millis, Node, Packet};
 use crate::outcomes::Outcomes;
 use crate::plan::{Kind, Plan, Side, REUSED};
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Where a SIDR_REP has its status, which is 0 for success.
 pub const SIDR_STATUS: usize = 28;
+const REASON_NO_QP: u64 = 1;
 
 /// A cm_id's id, with a number that tells it from others that have had that id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle {
     pub id: u32,
     serial: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Timer {
-    /// Stale unless the number is that of the cm_id's latest timer.
-    Send(u32),
+    /// The cm_id's request is due to be sent, unless it has been answered or put off since.
+    Send,
     /// The application answers a REQ or a REP.
     Decide,
     GiveUp,
     /// The first data packet arrives.
     Notify,
     Migrate,
+    DestroyQp,
     Disconnect,
     AnswerDreq,
     LeaveTimewait,
     Kill,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum QpChange {
+    Created(u32),
+    Destroyed(u32),
+}
+
 /// What lies outside one machine.
+#[derive(Clone)]
 pub struct Surroundings<'a> {
     pub plan: &'a Plan,
     pub events: Events,
     pub outcomes: Outcomes,
+    /// What the card has yet to be told.
+    pub qp_changes: Vec<(Node, QpChange)>,
 }
 
+impl<'a> Surroundings<'a> {
+    pub fn new(plan: &'a Plan, events: Events) -> Self {
+        Self {
+            plan,
+            events,
+            outcomes: Outcomes::new(plan),
+            qp_changes: Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone, Hash)]
 pub struct Cm {
-    node: Node,
+    pub node: Node,
     /// All machines count from the same number, so that ids collide all the time.
     made: u32,
     pub is_up: bool,
     pub ids: BTreeMap<u32, CmId>,
     /// The SIDR_REQs that await their answer, by sender and id.
-    resolving: HashSet<(Node, u32)>,
+    resolving: BTreeSet<(Node, u32)>,
 }
 
 impl Cm {
@@ -60,7 +83,7 @@ impl Cm {
             made: REUSED,
             is_up: true,
             ids: BTreeMap::new(),
-            resolving: HashSet::new(),
+            resolving: BTreeSet::new(),
         }
     }
 
@@ -69,13 +92,26 @@ impl Cm {
         for cm_id in self.ids.values() {
             (around.outcomes).died(cm_id.attempt, cm_id.side, around.events.now);
         }
+        (around.qp_changes).extend(self.qps().map(|qpn| (self.node, QpChange::Destroyed(qpn))));
         self.is_up = false;
         self.ids.clear();
         self.resolving.clear();
     }
 
+    pub fn qps(&self) -> impl Iterator<Item = u32> + '_ {
+        (self.ids.values()).filter_map(|cm_id| cm_id.has_qp.then_some(cm_id.qpn))
+    }
+
+    fn can_create_qp(&self, plan: &Plan) -> bool {
+        let limit = plan
+            .limits
+            .qps
+            .filter(|_| matches!(self.node, Node::Function(_)));
+        limit.is_none_or(|limit| self.qps().count() < limit)
+    }
+
     pub fn start(&mut self, attempt: usize, around: &mut Surroundings<'_>) {
-        if self.is_up {
+        if self.is_up && self.can_create_qp(around.plan) {
             let id = self.create(attempt, Side::Client, around);
             self.act(id, around, |end| end.request());
         }
@@ -84,7 +120,7 @@ impl Cm {
     fn create(&mut self, attempt: usize, side: Side, around: &mut Surroundings<'_>) -> u32 {
         let conduct = around.plan.attempts[attempt].conduct(side);
         let id = conduct.id.filter(|id| !self.ids.contains_key(id));
-        let qpn = (conduct.qpn).filter(|&qpn| self.ids.values().all(|cm_id| cm_id.qpn != qpn));
+        let qpn = (conduct.qpn).filter(|&qpn| self.qps().all(|held| held != qpn));
         around.outcomes.took_numbers(attempt, side, [id, qpn]);
 
         self.made += 1;
@@ -93,6 +129,7 @@ impl Cm {
             serial: self.made,
         };
         let cm_id = CmId::new(handle, qpn.unwrap_or(self.made), attempt, side);
+        (around.qp_changes).push((self.node, QpChange::Created(cm_id.qpn)));
         self.ids.insert(handle.id, cm_id);
         if let Some(time) = conduct.killed_after {
             self.after(time, handle, Timer::Kill, around);
@@ -213,7 +250,11 @@ impl Cm {
         if self.calls_stale(packet, packet.mad.get(Field::Qpn) as u32, ABOUT_REQ, around) {
             return;
         }
-        if let Some(reason) = around.plan.attempts[packet.attempt].turned_away {
+        let lacks_qp = (!self.can_create_qp(around.plan)).then_some(REASON_NO_QP);
+        if let Some(reason) = around.plan.attempts[packet.attempt]
+            .turned_away
+            .or(lacks_qp)
+        {
             return around.events.send(packet.echo(reject(ABOUT_REQ, reason)));
         }
         let id = self.create(packet.attempt, Side::Server, around);

@@ -4,13 +4,16 @@
 //!
 //! `--nocapture` shows the figures, and `MODEL_SEEDS` sets how many runs make them.
 
+mod c_code;
 mod card;
 mod cm_id;
 mod events;
+mod exhaustive;
 mod faulty_links;
 mod ib_cm;
 mod outcomes;
 mod plan;
+mod quotas;
 mod story;
 mod two_runs;
 mod world;

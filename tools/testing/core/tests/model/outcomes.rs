@@ -23,9 +23,8 @@ pub enum Seen {
 }
 
 impl Seen {
-    fn is_as_good_as(self, other: Self) -> bool {
-        let ends = |seen| matches!(seen, Self::Refused | Self::Disconnected | Self::Told);
-        self == other || (ends(self) && ends(other))
+    fn is_ending(self) -> bool {
+        matches!(self, Self::Refused | Self::Disconnected | Self::Told)
     }
 }
 
@@ -37,6 +36,11 @@ pub enum Exception {
     /// of its last REQ had gone, and had no GRH.
     LateTimeoutRej,
     Flushed,
+    /// During an upgrade the C code dropped or misdirected one of its MADs, or freed its entry.
+    CCode,
+    /// Its entry was freed at a deadline that was too soon, since the message that opened it,
+    /// an MRA or the REJ of a stale REP had passed during an upgrade.
+    TimingUnseen,
     /// Refused, and the function has as many cm_ids as its quota.
     OverQuota,
     /// Refused, though some of the function's entries belong to no cm_id any more.
@@ -44,6 +48,12 @@ pub enum Exception {
     Evicted,
     /// It met the ids or the QP number of another attempt, which went differently in the two runs.
     KnockOn,
+    /// It learnt of the end in time, but from another message: both ends were ending it at once.
+    OtherEnding,
+    /// A server missed the REJ of a request that, in this run, the client had no cause to resend.
+    NeverAsked,
+    /// It died while it waited for the one resend that the core may cost.
+    DiedWaiting,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,6 +74,7 @@ struct Outcome {
     met: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub struct Outcomes(Vec<Outcome>);
 
 /// The first thing that an attempt saw without translation, and not in time through the core.
@@ -126,18 +137,29 @@ pub fn misses(plan: &Plan, bare: &Outcomes, core: &Outcomes) -> Vec<Miss> {
         let resend = interval(&plan.attempts[attempt], Side::Client);
         let sights = [bare, core].map(|run| &run.0[attempt].sights[side as usize]);
         let [wanted, got] = sights.map(|sight| &sight.seen);
-        // A client that has stopped sooner leaves the server fewer requests to hear the end of.
-        let is_spared = sights[1].numbers.len() < sights[0].numbers.len();
-        // One that dies while it waits for the resend that it is allowed has missed nothing.
-        let is_served = |&&(seen, time): &&(Seen, Millis)| {
-            (seen == Seen::Refused && is_spared)
-                || (sights[1].deaths.iter()).any(|death| (time + 1..=time + resend).contains(death))
-                || (got.iter()).any(|got| got.0.is_as_good_as(seen) && got.1 <= time + resend)
-        };
-        let &(seen, _) = wanted.iter().find(|seen| !is_served(seen))?;
+        let missed = wanted.iter().filter_map(|&(seen, time)| {
+            let in_time = || {
+                (got.iter())
+                    .filter(move |got| got.1 <= time + resend)
+                    .map(|got| got.0)
+            };
+            let died_waiting = |death: &Millis| (time + 1..=time + resend).contains(death);
+            let harmless = if in_time().any(|got| got == seen) {
+                return None;
+            } else if seen.is_ending() && in_time().any(Seen::is_ending) {
+                Some(Exception::OtherEnding)
+            } else if seen == Seen::Refused && sights[1].numbers.len() < sights[0].numbers.len() {
+                Some(Exception::NeverAsked)
+            } else {
+                (sights[1].deaths.iter().any(died_waiting)).then_some(Exception::DiedWaiting)
+            };
+            Some((seen, harmless))
+        });
+        // A harmless difference must not hide a later one that is not.
+        let (seen, harmless) = missed.min_by_key(|(_, harmless)| harmless.is_some())?;
         Some(Miss {
             attempt,
-            exception: exception(plan, [bare, core], attempt, side, seen),
+            exception: harmless.or_else(|| exception(plan, [bare, core], attempt, side, seen)),
             account: format!("the {side:?} saw {wanted:?} with no translation, but {got:?}"),
         })
     };

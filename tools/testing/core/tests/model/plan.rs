@@ -6,6 +6,7 @@
 
 use crate::events::{Millis, Node};
 use fastrand::Rng;
+use protocol::saved::Interim;
 
 /// Function 0 is the physical function, which has connections of its own too.
 pub const NODES: [Node; 6] = [
@@ -29,8 +30,29 @@ pub struct Workload {
     pub rough: bool,
     pub reboots: usize,
     pub upgrades: usize,
+    /// Whether MADs pass during an upgrade: first through the C code, and then through the new
+    /// module before it has the saved state.
+    pub upgrades_take_time: bool,
     pub flushes: usize,
+    pub limits: Limits,
+}
+
+/// What the card and the operator allow each function.
+#[derive(Clone, Copy)]
+pub struct Limits {
     pub quota: Option<u32>,
+    /// With a limit, some applications also destroy their QP long before their cm_id.
+    pub qps: Option<usize>,
+    /// Whether the host can tell which QPs a function holds.
+    pub qp_lookup: bool,
+}
+
+impl Limits {
+    pub const AMPLE: Self = Self {
+        quota: None,
+        qps: None,
+        qp_lookup: true,
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +107,7 @@ pub struct Conduct {
     pub disconnects_after: Millis,
     pub answers_dreq_after: Millis,
     pub migrates_after: Option<Millis>,
+    pub destroys_qp_after: Option<Millis>,
     /// How long each of its requests waits in the send queue, where a kill cancels it.
     pub backlog: Millis,
     pub killed_after: Option<Millis>,
@@ -92,18 +115,28 @@ pub struct Conduct {
     pub last_dreq_leaves: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum Mishap {
     Crash(Node),
     Boot(Node),
     Flush(u8),
-    Upgrade,
+    Upgrade(Stage),
+}
+
+/// The steps of an upgrade, in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Stage {
+    HandBack,
+    TakeOver,
+    Restore,
 }
 
 pub struct Plan {
     pub seed: u64,
     pub fabric: Fabric,
-    pub quota: Option<u32>,
+    /// The kind of C code that the host's kernel has.
+    pub c_code: Interim,
+    pub limits: Limits,
     pub attempts: Vec<Attempt>,
     pub mishaps: Vec<(Millis, Mishap)>,
 }
@@ -126,6 +159,28 @@ impl Attempt {
     }
 }
 
+impl Conduct {
+    /// An application that does everything at once, and to which nothing happens.
+    pub fn plain(node: Node) -> Self {
+        Self {
+            node,
+            id: None,
+            qpn: None,
+            decides_after: 0,
+            accepts: true,
+            patience: None,
+            sends_data: false,
+            disconnects_after: 0,
+            answers_dreq_after: 0,
+            migrates_after: None,
+            destroys_qp_after: None,
+            backlog: 0,
+            killed_after: None,
+            last_dreq_leaves: true,
+        }
+    }
+}
+
 impl Plan {
     pub fn new(seed: u64, workload: Workload) -> Self {
         let fabric = [Fabric::InfiniBand, Fabric::Roce, Fabric::Routed][seed as usize % 3];
@@ -139,8 +194,16 @@ impl Plan {
             mishaps.push((time, Mishap::Crash(node)));
             mishaps.push((time + 1000 + dice.up_to(40_000), Mishap::Boot(node)));
         }
+        let mut time = 0;
         for _ in 0..workload.upgrades {
-            mishaps.push((dice.up_to(2 * workload.span), Mishap::Upgrade));
+            time += dice.up_to(2 * workload.span / workload.upgrades as Millis);
+            for stage in [Stage::HandBack, Stage::TakeOver, Stage::Restore] {
+                mishaps.push((time, Mishap::Upgrade(stage)));
+                if workload.upgrades_take_time {
+                    // A second or two is usual. One that is interrupted waits for the operator.
+                    time += dice.time(&[2000, 2000, 20_000, 100_000]);
+                }
+            }
         }
         for _ in 0..workload.flushes {
             let flush = Mishap::Flush(dice.pick(&[0, 1, 2, 3]));
@@ -149,7 +212,8 @@ impl Plan {
         Self {
             seed,
             fabric,
-            quota: workload.quota,
+            c_code: [Interim::Timed, Interim::Untimed][seed as usize % 2],
+            limits: workload.limits,
             attempts,
             mishaps,
         }
@@ -212,24 +276,21 @@ impl Dice {
                 attempt.server.disconnects_after = attempt.client.disconnects_after;
             }
         }
+        if workload.limits.qps.is_some() {
+            attempt.client.destroys_qp_after = self.sometimes(0.1, &[10, 200_000]);
+            attempt.server.destroys_qp_after = self.sometimes(0.1, &[10, 200_000]);
+        }
         attempt
     }
 
     fn conduct(&mut self, node: Node, rejects: f64, gives_up: f64) -> Conduct {
         Conduct {
-            node,
-            id: None,
-            qpn: None,
             decides_after: self.time(&[50, 50, 50, 50, 200_000]),
             accepts: !self.chance(rejects),
             patience: self.sometimes(gives_up, &[20_000]),
             sends_data: self.chance(0.5),
             disconnects_after: self.up_to(4_000_000),
-            answers_dreq_after: 0,
-            migrates_after: None,
-            backlog: 0,
-            killed_after: None,
-            last_dreq_leaves: true,
+            ..Conduct::plain(node)
         }
     }
 

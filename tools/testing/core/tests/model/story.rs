@@ -3,8 +3,10 @@
 //! What the core saw in a run, told as scenarios to explain a failure.
 
 use crate::events::{Millis, Packet};
-use crate::plan::{Fabric, Plan};
+use crate::ib_cm::QpChange;
+use crate::plan::{Fabric, Plan, Stage};
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
+use protocol::saved::Interim;
 use protocol::FreeReason;
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -25,11 +27,23 @@ const KEYS: [(&str, Field); 8] = [
 pub enum Step {
     Out(Packet, Option<Mad>),
     In(Packet, Option<(u8, Mad)>),
+    Qp(QpChange),
     Purge(FreeReason),
-    Upgrade,
+    Upgrade(Stage),
 }
 
 impl Step {
+    /// The function's QP that it creates, destroys or names in a handshake.
+    fn qpn(&self) -> Option<u32> {
+        match *self {
+            Self::Qp(QpChange::Created(qpn) | QpChange::Destroyed(qpn)) => Some(qpn),
+            Self::Out(Packet { mad, .. }, _) if mad.message().has(Field::Guid) => {
+                Some(mad.get(Field::Qpn).max(mad.get(Field::XrcQpn)) as u32)
+            }
+            _ => None,
+        }
+    }
+
     /// Its attempt, and the function's own id if the MAD shows that.
     fn subject(&self) -> Option<(usize, u32)> {
         match self {
@@ -37,7 +51,7 @@ impl Step {
             Self::In(packet, went) => {
                 Some((packet.attempt, went.map_or(0, |went| went.1.remote())))
             }
-            Self::Purge(_) | Self::Upgrade => None,
+            Self::Qp(_) | Self::Purge(_) | Self::Upgrade(_) => None,
         }
     }
 }
@@ -45,6 +59,7 @@ impl Step {
 pub struct Story {
     seed: u64,
     fabric: Fabric,
+    c_code: Interim,
     steps: Vec<(Millis, u8, Step)>,
 }
 
@@ -53,6 +68,7 @@ impl Story {
         Self {
             seed: plan.seed,
             fabric: plan.fabric,
+            c_code: plan.c_code,
             steps: Vec::new(),
         }
     }
@@ -79,6 +95,11 @@ impl Story {
                 })
                 .map(|subject| subject.0)
                 .collect();
+            let is_shared =
+                |step: &Step| step.subject().is_some_and(|own| sharers.contains(&own.0));
+            let qpns: BTreeSet<_> = (steps().filter(|step| is_shared(&step.2)))
+                .map(|step| step.2.qpn())
+                .collect();
             let mut wire_ids = WireIds(Vec::new());
             let seed = self.seed;
             writeln!(
@@ -90,6 +111,7 @@ impl Story {
                 let note = match step.subject() {
                     Some((other, _)) if !sharers.contains(&other) => continue,
                     Some((other, _)) if other != attempt => format!("  # attempt {other}"),
+                    None if step.qpn().is_some() && !qpns.contains(&step.qpn()) => continue,
                     _ => String::new(),
                 };
                 let line = self.line(function, step, &mut wire_ids);
@@ -101,7 +123,11 @@ impl Story {
 
     fn line(&self, function: u8, step: &Step, wire_ids: &mut WireIds) -> String {
         match step {
-            Step::Upgrade => "upgrade".into(),
+            Step::Upgrade(Stage::HandBack) => format!("detach  # {:?} C code", self.c_code),
+            Step::Upgrade(Stage::TakeOver) => "attach".into(),
+            Step::Upgrade(Stage::Restore) => "upgrade  # only restores the saved state".into(),
+            Step::Qp(QpChange::Created(qpn)) => format!("create-qp vf={function} qpn={qpn}"),
+            Step::Qp(QpChange::Destroyed(qpn)) => format!("destroy-qp vf={function} qpn={qpn}"),
             Step::Purge(reason) => format!("reset vf={function}  # {reason:?}"),
             Step::Out(packet, went) => {
                 let sent = describe(packet, wire_ids);

@@ -6,7 +6,7 @@
 use crate::card::Card;
 use crate::events::Faults;
 use crate::outcomes::{misses, Exception, Seen};
-use crate::plan::{Plan, Workload};
+use crate::plan::{Limits, Plan, Workload};
 use crate::world::World;
 use std::collections::BTreeMap;
 
@@ -18,17 +18,21 @@ const ROUGH: Workload = Workload {
     rough: true,
     reboots: 2,
     upgrades: 1,
+    upgrades_take_time: false,
     flushes: 0,
-    quota: None,
+    limits: Limits::AMPLE,
 };
 
 /// An exception, and the most attempts in a million that it may affect.
 type Allowance = (Exception, usize);
 
-const ALWAYS_ALLOWED: [Allowance; 3] = [
+const ALWAYS_ALLOWED: [Allowance; 6] = [
     (Exception::SidrWithoutGrh, 16_000),
     (Exception::LateTimeoutRej, 50),
     (Exception::KnockOn, 100),
+    (Exception::OtherEnding, 600),
+    (Exception::NeverAsked, 400),
+    (Exception::DiedWaiting, 1200),
 ];
 
 fn compare(name: &str, workload: Workload, also_allowed: &[Allowance]) {
@@ -77,6 +81,20 @@ fn reboots_kills_and_reused_ids() {
 }
 
 #[test]
+fn upgrades_under_traffic() {
+    let workload = Workload {
+        upgrades: 3,
+        upgrades_take_time: true,
+        ..ROUGH
+    };
+    compare(
+        "upgrades",
+        workload,
+        &[(Exception::CCode, 23_000), (Exception::TimingUnseen, 2500)],
+    );
+}
+
+#[test]
 fn flushes() {
     let workload = Workload {
         flushes: 1,
@@ -85,16 +103,21 @@ fn flushes() {
     compare("flushes", workload, &[(Exception::Flushed, 38_000)]);
 }
 
-#[test]
-fn a_small_quota() {
-    let workload = Workload {
+fn with_a_quota_of_8(qp_lookup: bool) -> Workload {
+    let limits = Limits {
         quota: Some(8),
-        ..ROUGH
+        qp_lookup,
+        ..Limits::AMPLE
     };
+    Workload { limits, ..ROUGH }
+}
+
+#[test]
+fn a_small_quota_with_no_qp_lookup() {
     let allowed = [
         (Exception::OverQuota, 2500),
         (Exception::OverQuotaWithDeadEntries, 500),
         (Exception::Evicted, 700),
     ];
-    compare("a small quota", workload, &allowed);
+    compare("no QP lookup", with_a_quota_of_8(false), &allowed);
 }

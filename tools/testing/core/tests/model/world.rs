@@ -6,10 +6,10 @@ use crate::card::{Card, Refusal};
 use crate::cm_id::State;
 use crate::events::{Event, Events, Faults, Node, Packet};
 use crate::ib_cm::{Cm, Handle, Surroundings, Timer};
-use crate::outcomes::{Exception, Outcomes};
-use crate::plan::{Fabric, Mishap, Plan, NODES};
+use crate::outcomes::Exception;
+use crate::plan::{Attempt, Fabric, Mishap, Plan, NODES};
 use mad::Message;
-use protocol::FreeReason;
+use protocol::{Class, EntryView, FreeReason};
 use std::collections::HashMap;
 
 /// The longest that an entry with a deadline can last.
@@ -24,6 +24,8 @@ pub struct World<'a> {
     pub live: usize,
     /// The attempts of those whose mapping was gone.
     pub lost: Vec<usize>,
+    pub evicted: Vec<EntryView>,
+    pub refusals: usize,
 }
 
 impl<'a> World<'a> {
@@ -36,17 +38,14 @@ impl<'a> World<'a> {
         for &(time, mishap) in &plan.mishaps {
             events.after(time, Event::Mishap(mishap));
         }
-        let outcomes = Outcomes::new(plan);
         let mut world = Self {
-            around: Surroundings {
-                plan,
-                events,
-                outcomes,
-            },
+            around: Surroundings::new(plan, events),
             card,
             machines: NODES.map(|node| (node, Cm::new(node))).into(),
             live: 0,
             lost: Vec::new(),
+            evicted: Vec::new(),
+            refusals: 0,
         };
 
         while let Some(event) = world.around.events.next() {
@@ -55,6 +54,8 @@ impl<'a> World<'a> {
             }
             world.handle(event);
             world.excuse_freed();
+            world.excuse_wronged();
+            world.tell_card_of_qps();
         }
         assert!(world.machines.values().all(|cm| cm.ids.is_empty()));
         if let Some(card) = &mut world.card {
@@ -88,7 +89,9 @@ impl<'a> World<'a> {
 
     fn suffer(&mut self, mishap: Mishap) {
         let (node, reason) = match mishap {
-            Mishap::Upgrade => return self.card.iter_mut().for_each(Card::upgrade),
+            Mishap::Upgrade(stage) => {
+                return self.card.iter_mut().for_each(|card| card.upgrade(stage))
+            }
             Mishap::Crash(node) => {
                 machine(&mut self.machines, node).crash(&mut self.around);
                 (node, FreeReason::Reset)
@@ -115,13 +118,57 @@ impl<'a> World<'a> {
     }
 
     fn excuse_freed(&mut self) {
-        for (function, attempt, reason) in self.card.iter_mut().flat_map(Card::take_freed) {
+        for (entry, attempt, reason) in self.card.as_mut().map_or(Vec::new(), Card::take_freed) {
+            let was_unseen = self.card.as_ref().unwrap().unseen.contains(&attempt);
             let exception = match reason {
-                FreeReason::Evicted => Exception::Evicted,
+                FreeReason::Evicted => {
+                    self.check_eviction(&entry, attempt);
+                    self.evicted.push(entry);
+                    Exception::Evicted
+                }
                 FreeReason::Flushed => Exception::Flushed,
+                FreeReason::Reset => continue,
+                _ if entry.class == Class::Inherited || was_unseen => Exception::TimingUnseen,
                 _ => continue,
             };
-            (self.around.outcomes).excuse(attempt, Node::Function(function), exception);
+            let node = Node::Function(entry.function.number());
+            self.around.outcomes.excuse(attempt, node, exception);
+        }
+    }
+
+    /// A quota above a function's QPs never ends a connection that has a QP of its own.
+    fn check_eviction(&self, entry: &EntryView, attempt: usize) {
+        use protocol::State::{Closing, MraSent, Sidr};
+        let (limits, machine) = (
+            self.around.plan.limits,
+            &self.machines[&Node::Function(entry.function.number())],
+        );
+        let quota = limits.quota.expect("the default quota is ample") as usize;
+        let cm_id = (machine.ids.get(&entry.sl_cm_id)).filter(|cm_id| cm_id.attempt == attempt);
+        // A peer does not go by the id in an MRA, so a later REP can do with a new one.
+        let is_ended = cm_id.is_some_and(|cm_id| cm_id.has_qp && cm_id.state != State::MraReqSent)
+            && !matches!(entry.state, Closing | Sidr | MraSent);
+        assert!(
+            !(is_ended && limits.qp_lookup && machine.qps().count() < quota),
+            "{entry:?} was evicted, though it has its QP:\n{}",
+            self.card.as_ref().unwrap().story.of(attempt)
+        );
+    }
+
+    fn tell_card_of_qps(&mut self) {
+        for (node, change) in self.around.qp_changes.drain(..) {
+            if let (Some(card), Node::Function(function)) = (&mut self.card, node) {
+                card.change_qp(function, change);
+            }
+        }
+    }
+
+    fn excuse_wronged(&mut self) {
+        for attempt in self.card.iter_mut().flat_map(Card::take_wronged) {
+            let Attempt { client, server, .. } = &self.around.plan.attempts[attempt];
+            for node in [client.node, server.node] {
+                (self.around.outcomes).excuse(attempt, node, Exception::CCode);
+            }
         }
     }
 
@@ -133,7 +180,13 @@ impl<'a> World<'a> {
         {
             Ok(()) => self.around.events.put_on_the_wire(packet),
             Err(Refusal::OverQuota) => {
-                let quota = self.around.plan.quota.expect("the default quota is ample");
+                self.refusals += 1;
+                let quota = self
+                    .around
+                    .plan
+                    .limits
+                    .quota
+                    .expect("the default quota is ample");
                 let exception = match self.machines[&packet.from].ids.len() > quota as usize {
                     true => Exception::OverQuota,
                     false => Exception::OverQuotaWithDeadEntries,
@@ -183,13 +236,15 @@ impl<'a> World<'a> {
         let (peer, partner) = near.partner?;
         let far = established(peer, partner).filter(|far| far.partner == Some((node, handle)))?;
 
-        for (node, id, wire_id) in [
-            (node, handle.id, far.remote_id),
-            (peer, partner.id, near.remote_id),
-        ] {
-            if let Node::Function(function) = node {
+        for (node, end, wire_id) in [(node, near, far.remote_id), (peer, far, near.remote_id)] {
+            // One that has destroyed its QP may have had to make way.
+            if let (Node::Function(function), true) = (node, end.has_qp) {
                 self.live += 1;
-                if !self.card.as_mut()?.translates((function, id), wire_id) {
+                if !self
+                    .card
+                    .as_mut()?
+                    .translates((function, end.handle.id), wire_id)
+                {
                     self.lost.push(near.attempt);
                 }
             }
