@@ -149,6 +149,10 @@ pub(crate) unsafe fn hand_back(cards: &Cards, card: &Card, held: &Held<'_>) -> O
     // the C code only with the card's lock, which is held until the last use of `tables`.
     let tables = unsafe { held.tables() };
     let outcome = memory::without_reclaim(|| copy_out(&tables, &served, most));
+    // A reset that came meanwhile has seen the C code's counter at one of the map's ids.
+    for (function, _) in card.resets.take() {
+        card.resets.note(function, tables.next_id());
+    }
     state.lost = outcome.lost;
     state.frozen = Some(Frozen::new(served.map));
     // The rest of `served` waits for the cleanup, which may be waiting for the lock.

@@ -15,7 +15,7 @@
 atomic_t cm_pv_calls_inside;
 
 static struct ftrace_ops ops;
-static bool is_registered;
+static bool is_registered, has_all;
 
 static void notrace redirect(unsigned long ip, unsigned long parent_ip, struct ftrace_ops *unused,
 			     struct ftrace_regs *regs)
@@ -36,8 +36,10 @@ static void notrace redirect(unsigned long ip, unsigned long parent_ip, struct f
  */
 int cm_pv_hook(void)
 {
+	/* Some are left without the others only if ftrace shut itself down halfway. */
 	if (is_registered)
-		return 0;
+		return has_all ? 0 : -ENODEV;
+	has_all = false;
 
 	/* ftrace leaves pointers to freed memory in a structure that it has used. */
 	ops = (struct ftrace_ops) {
@@ -65,6 +67,7 @@ int cm_pv_hook(void)
 			ftrace_free_filter(&ops);
 		return err;
 	}
+	has_all = true;
 	return 0;
 }
 
