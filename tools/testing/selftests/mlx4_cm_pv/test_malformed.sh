@@ -9,7 +9,7 @@
 . "$(dirname "$0")/traffic.sh"
 
 list_entries() {
-	sed 's/ age=[0-9]*$//' "$ENTRIES"
+	sed 's/ age=[0-9]*//' "$ENTRIES"
 }
 
 # cm-traffic fails if one of them passes or is changed.
