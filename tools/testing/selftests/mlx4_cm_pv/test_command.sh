@@ -38,9 +38,10 @@ load_and_unload_keep_a_connection() {
 watching_and_flushing() {
 	standin create 0 master 2
 	load 0 quota=2
-	connect 2 10
-	connect 1 11
-	connect 1 10
+	connect 2 10 qpn=200
+	standin create-qp 0 1 100 2
+	connect 1 11 qpn=101
+	connect 1 10 qpn=100
 	send "$ENOMEM" out req vf=1 local=12
 
 	says 0 status mlx4_0
@@ -54,14 +55,18 @@ watching_and_flushing() {
 	said ".*choose from mlx4_0"
 
 	says 0 connections --id "$pv"
-	said "mlx4_0 +1 +0x0000000a +$(printf 0x%08x "$pv") +0x00000007 +established +- .* function +1 +[0-9]+s +-"
+	said "mlx4_0 +1 +0x0000000a +$(printf 0x%08x "$pv") +0x00000007 +established +- +held .* function +1 +[0-9]+s +-"
 	expect_eq "the rows for one id" "$(wc -l <<<"$said")" 2
+	says 0 connections --lost-qp
+	said "mlx4_0 +2 .* gone .*"
+	expect_eq "the rows without a QP" "$(wc -l <<<"$said")" 2
 	disconnect 2 10
 	says 0 connections --state closing --json
 	said '\{"age":[0-9]+,"device":"mlx4_0","expires":[0-9]+,"function":2,.*'
 
 	says 0 metrics
 	said 'mlx4_cm_pv_function_drops_total\{device="mlx4_0",function="1",reason="over_quota"\} 1' \
+		'mlx4_cm_pv_function_live_entries\{device="mlx4_0",function="1"\} 2' \
 		'mlx4_cm_pv_device_mads_total\{device="mlx4_0",direction="outbound"\} 7'
 
 	connect 2 11
@@ -147,7 +152,7 @@ check_sees_other_livepatches() {
 	standin create 0 master 2
 	says 0 "${check[@]}"
 	said "ok +mlx4_ib +the module was built for the running one"
-	insert mlx4_cm_rival
+	load_patch mlx4_cm_rival
 	says 1 "${check[@]}"
 	mark_log
 	load 1
@@ -165,7 +170,7 @@ check_sees_other_livepatches() {
 	says 0 metrics
 	said "mlx4_cm_pv_healthy 0" "mlx4_cm_pv_conflicting_livepatches 1"
 
-	put /sys/module/mlx4_cm_pv/enabled 0
+	hand_back
 	put /proc/sys/kernel/ftrace_enabled 0
 	load 1
 	put /proc/sys/kernel/ftrace_enabled 1

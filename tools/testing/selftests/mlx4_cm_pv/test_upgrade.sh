@@ -28,7 +28,8 @@ busy_module() {
 	says 0 load --module "$STAGE/${1:-mlx4_cm_pv.ko}" quota=50 min_hold=1200
 	says 0 quota --temporary 2 1
 	cm-traffic open live vf=1 count=20
-	connect 2 10
+	standin create-qp 0 2 100
+	connect 2 10 qpn=100
 	send "$ENOMEM" out req vf=2 local=11
 	send 0 out req vf=1 local=999
 	knowledge >before
@@ -83,7 +84,7 @@ kill_at_each_step() {
 	local step instance
 	busy_module
 	for step in "test -e $SAVED/manifest.json" "holds $CM_PV/state detached" "test -e $SAVED/0.records" \
-		"test ! -e $MODULE/enabled" "eval test -e $MODULE && is_new"; do
+		"test ! -e $ENABLED" "eval test -e $MODULE && is_new"; do
 		instance=$(stat -c %i "$MODULE")
 		# shellcheck disable=SC2086
 		kill_when $step
@@ -105,7 +106,7 @@ load_keeps_all_after_a_killed_upgrade() {
 
 load_keeps_all_after_a_hand_back() {
 	busy_module
-	put "$MODULE/enabled" 0
+	hand_back
 	load 0
 	expect_nothing_forgotten
 }
