@@ -38,11 +38,11 @@ a_call_asleep_in_the_c_code_holds_up_insmod() {
 	local port
 	standin create 0
 	for port in 1 2; do
-		sleep_in "$KMALLOC" cm-traffic open late-$port until=req role=active first=$port port=$port
+		sleep_in "$KMALLOC" cm-traffic open "late-$port" until=req role=active first="$port" port="$port"
 		is_held_up_by_sleeper load_module
-		expect_attrs mlx4_0 state=attached entries/total=$port
+		expect_attrs mlx4_0 state=attached entries/total="$port"
 		expect_c_entries 0
-		cm-traffic advance late-$port port=$port
+		cm-traffic advance "late-$port" port="$port"
 		unload_module
 	done
 	load_module
@@ -55,9 +55,9 @@ so_does_one_from_the_wire() {
 	local port
 	standin create 0
 	for port in 1 2; do
-		sleep_in "$KMALLOC" send 0 in req vf=5 local=$port port=$port
+		sleep_in "$KMALLOC" send 0 in req vf=5 local="$port" port="$port"
 		is_held_up_by_sleeper load_module
-		send 0 in rej local=$port remote=1000000 reason=4 port=$port
+		send 0 in rej local="$port" remote=1000000 reason=4 port="$port"
 		expect_eq "the timeout REJ's receiver" "$receiver" 5
 		unload_module
 	done
