@@ -25,7 +25,8 @@ pub(crate) fn may_deliver(card: &Card, port: u8, addressee: Function, mad: &Mad)
         Some(owner) if owner == addressee => true,
         // A guest that bonds two functions has moved the connection's address to the other.
         Some(owner)
-            if card.with_served(|served| served.map.is_from_peer(owner, mad)) != Some(false) =>
+            if card.with_served(|served| served.map.is_from_peer(owner, None, mad))
+                != Some(false) =>
         {
             true
         }

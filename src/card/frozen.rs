@@ -29,14 +29,8 @@ impl Frozen {
 
     /// Visits the records of a page, and says whether there is such a page.
     pub(super) fn visit_page(&self, page: usize, visit: &mut dyn FnMut(Record)) -> bool {
-        let Some(records) = saved::page(&self.map, page) else {
-            return false;
-        };
-        for record in records {
-            visit(record);
-        }
         bindings::yield_cpu();
-        true
+        saved::visit_page(&self.map, page, visit)
     }
 
     /// Fills `out` with its encoded records from `offset` on, and returns how many bytes there were.

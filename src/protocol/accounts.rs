@@ -3,68 +3,82 @@
 //! What is kept for each function.
 
 use super::{
+    entry::{Entry, Standing},
     failures::{Failure, Failures},
     figures::{Figure, Stats},
-    function::{Function, Owner},
-    rules::{Class, FreeReason, News, State},
+    function::{position, Function, Owner},
+    rules::FreeReason,
     store::{Memory, Owned},
+    time::Instant,
 };
 
-/// One for each function, and a last one for [`Owner::UNKNOWN`].
-pub(super) const ACCOUNTS: usize = Function::COUNT + 1;
-
-pub(super) const CLASSES: usize = Class::Inherited as usize + 1;
-
 pub(super) struct Account {
+    /// The function's present generation.
     pub(super) owner: Owner,
     pub(super) quota: Option<u32>,
-    /// Its entries that count against the quota, and those of them that cannot be evicted.
-    pub(super) charged: u32,
-    pub(super) alive: u32,
-    /// Charged entries of earlier generations that are not freed yet.
-    pub(super) stale: u32,
+    /// How many entries it has of each [`Standing`].
+    entries: [u32; Standing::COUNT],
+    /// Entries of earlier generations that counted against the quota, and are not freed yet.
+    pub(super) unfreed: u32,
     /// What ended the last generation.
     pub(super) purged_by: FreeReason,
+    /// The lookups that long searches have spent on live entries, less what time had made up for
+    /// at `searched_at`.
+    pub(super) search_debt: u32,
+    pub(super) searched_at: Instant,
     /// A bit for each figure that saved state has added to.
     pub(super) restored: u128,
     pub(super) stats: Stats,
 }
 
+#[expect(clippy::indexing_slicing, reason = "each standing has a count")]
 impl Account {
-    /// Counts an entry into a state and a class, or with -1 out of them.
-    pub(super) fn count_entry(&mut self, state: State, class: Class, change: i32) {
-        self.stats.add(state.figure(), change as u64);
+    pub(super) fn entries(&self, standing: Standing) -> u32 {
+        self.entries[standing as usize]
+    }
+
+    /// Its entries that count against the quota.
+    pub(super) fn charged(&self) -> u32 {
+        let total = self.stats.get(Figure::Total) as u32;
+        total.wrapping_sub(self.entries(Standing::Inherited))
+    }
+
+    /// Counts an entry in, or with -1 out.
+    pub(super) fn count_entry(&mut self, entry: &Entry, change: i32) {
+        let count = &mut self.entries[entry.standing() as usize];
+        *count = count.wrapping_add_signed(change);
+        self.stats
+            .add(entry.connection.state().figure(), change as u64);
         self.stats.add(Figure::Total, change as u64);
-        if class != Class::Inherited {
-            self.charged = self.charged.wrapping_add_signed(change);
-        }
-        if class == Class::Alive {
-            self.alive = self.alive.wrapping_add_signed(change);
+    }
+
+    /// Counts a connection that was established, after so many nanoseconds if that is known.
+    pub(super) fn count_established(&mut self, nanos: Option<u64>) {
+        self.stats.add(Figure::Established, 1);
+        if let Some(millis) = nanos.map(|nanos| nanos / 1_000_000) {
+            self.stats.add(Figure::of_setup(millis), 1);
+            self.stats.add(Figure::SetupSumMs, millis);
         }
     }
 
-    /// Counts news that is not of a failure. `age` is the connection's in nanoseconds, if known.
-    #[inline(always)]
-    pub(super) fn count_news(&mut self, news: News, age: impl FnOnce() -> Option<u64>) {
-        if matches!(news, News::Resent) {
-            self.stats.add(Figure::Resends, 1);
-        } else if matches!(news, News::Established) {
-            self.stats.add(Figure::Established, 1);
-            if let Some(millis) = age().map(|nanos| nanos / 1_000_000) {
-                self.stats.add(Figure::of_setup(millis), 1);
-                self.stats.add(Figure::SetupSumMs, millis);
-            }
+    /// Counts all entries out, and starts a new generation.
+    pub(super) fn purge(&mut self, reason: FreeReason) {
+        self.owner = self.owner.next_generation();
+        self.purged_by = reason;
+        self.unfreed = self.unfreed.saturating_add(self.charged());
+        self.entries = [0; Standing::COUNT];
+        self.stats
+            .add(reason.figure(), self.stats.get(Figure::Total));
+        for gauge in Figure::ALL.into_iter().filter(|figure| figure.is_gauge()) {
+            self.stats.set(gauge, 0);
         }
     }
 }
 
-fn position(function: Option<Function>) -> usize {
-    function.map_or(Owner::UNKNOWN.position(), |it| it.number().into())
-}
-
+/// An account for each function, and with `None` one for what named no function.
 pub(super) struct Accounts<M: Memory> {
-    accounts: Owned<M, Account, ACCOUNTS>,
-    failures: Owned<M, Failures, ACCOUNTS>,
+    accounts: Owned<M, Account, { Owner::POSITIONS }>,
+    failures: Owned<M, Failures, { Owner::POSITIONS }>,
 }
 
 #[expect(clippy::indexing_slicing, reason = "each position has an account")]
@@ -73,10 +87,11 @@ impl<M: Memory> Accounts<M> {
         let accounts = M::block(|number| Account {
             owner: Owner(number as u32),
             quota: None,
-            charged: 0,
-            alive: 0,
-            stale: 0,
+            entries: [0; Standing::COUNT],
+            unfreed: 0,
             purged_by: FreeReason::Reset,
+            search_debt: 0,
+            searched_at: Instant::ORIGIN,
             restored: 0,
             stats: Stats::ZERO,
         })?;
@@ -92,17 +107,17 @@ impl<M: Memory> Accounts<M> {
         &mut self.accounts.items[position(function.into())]
     }
 
-    pub(super) fn failures(&self, function: Option<Function>) -> &Failures {
-        &self.failures.items[position(function)]
+    pub(super) fn failures(&self, function: impl Into<Option<Function>>) -> &Failures {
+        &self.failures.items[position(function.into())]
     }
 
-    pub(super) fn failures_mut(&mut self, function: Option<Function>) -> &mut Failures {
-        &mut self.failures.items[position(function)]
+    pub(super) fn failures_mut(&mut self, function: impl Into<Option<Function>>) -> &mut Failures {
+        &mut self.failures.items[position(function.into())]
     }
 
     /// Whether no reset has come since `owner` made something.
     pub(super) fn is_current(&self, owner: Owner) -> bool {
-        owner == Owner::UNKNOWN || self.of(owner.function()).owner == owner
+        self.of(owner.known_function()).owner == owner
     }
 
     pub(super) fn count(&mut self, function: impl Into<Option<Function>>, figure: Figure) {
@@ -110,9 +125,38 @@ impl<M: Memory> Accounts<M> {
     }
 
     /// Counts and lists a failure.
-    #[cold]
-    pub(super) fn fail(&mut self, function: Option<Function>, failure: Failure) {
-        self.count(function, failure.cause.describe().1);
+    pub(super) fn fail(&mut self, function: impl Into<Option<Function>>, failure: Failure) {
+        let function = function.into();
+        if let Some(figure) = failure.cause.figure() {
+            self.count(function, figure);
+        }
         self.failures_mut(function).add(failure);
+    }
+
+    /// The sum of all accounts' figures.
+    pub(super) fn sum(&self) -> Stats {
+        let mut sum = Stats::ZERO;
+        for account in &self.accounts.items {
+            for figure in Figure::ALL {
+                sum.add(figure, account.stats.get(figure));
+            }
+        }
+        sum
+    }
+
+    /// Forgets a function's counters, peak and failures.
+    pub(super) fn clear_history(&mut self, function: Function) {
+        for figure in Figure::ALL.into_iter().filter(|figure| !figure.is_gauge()) {
+            let stats = &mut self.of_mut(function).stats;
+            if figure == Figure::Peak {
+                stats.set(figure, stats.get(Figure::Total));
+            } else {
+                // The device's counters are sums, and a monitor would take a fall for a restart.
+                let value = stats.get(figure);
+                stats.set(figure, 0);
+                self.of_mut(None).stats.add(figure, value);
+            }
+        }
+        self.failures_mut(function).retain(|_| false);
     }
 }

@@ -7,12 +7,12 @@ use core::fmt;
 use super::{
     figures::Figure,
     mad::{End, REASON_STALE_CONNECTION, REASON_TIMEOUT},
-    rules::{News, Opening, Unanswered},
+    rules::{Opening, Unanswered},
     time::Instant,
 };
 
 /// The failures that each function keeps.
-pub(super) const KEPT: usize = 32;
+const KEPT: usize = 32;
 
 /// How the driver lost a MAD after the map had passed it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +48,12 @@ pub enum Cause {
         /// What it should have answered.
         to: Unanswered,
     },
+    /// One end has asked for more time, and has not answered yet. The row is withdrawn when the
+    /// wait ends in any way, and is never counted.
+    Waiting {
+        /// That end.
+        by: End,
+    },
     /// The function may hold no more entries.
     OverQuota,
     /// There was no memory for an entry.
@@ -57,24 +63,20 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// What has gone wrong by this news, if anything, and after how many resends.
-    #[inline(always)]
-    pub(super) fn of(news: News) -> Option<(Self, u8)> {
-        match news {
-            News::Rejected {
-                by,
-                reason,
-                resends,
-            } => Some((Self::Rejected { by, reason }, resends)),
-            News::Overdue { what, by, resends } => Some((Self::NoAnswer { by, to: what }, resends)),
-            _ => None,
-        }
+    /// Its name in debugfs.
+    pub const fn name(self) -> &'static str {
+        self.describe().0
     }
 
-    /// Its name in debugfs, and the figure that counts it.
-    pub const fn describe(self) -> (&'static str, Figure) {
+    /// The figure that counts it.
+    pub const fn figure(self) -> Option<Figure> {
+        self.describe().1
+    }
+
+    const fn describe(self) -> (&'static str, Option<Figure>) {
         use Figure::*;
-        match self {
+        let (name, figure) = match self {
+            Self::Waiting { .. } => return ("waiting", None),
             Self::Rejected { by, reason } => {
                 let (name, sent, received) = match reason {
                     REASON_TIMEOUT => ("given_up", SentTimeout, ReceivedTimeout),
@@ -107,11 +109,12 @@ impl Cause {
                 Loss::Vlan => ("lost_vlan", LostVlan),
                 Loss::Other => ("lost_other", LostOther),
             },
-        }
+        };
+        (name, Some(figure))
     }
 }
 
-/// One failure.
+/// A failure, with its repeats: those of the same cause, peer, service, role and port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failure {
     /// When it was last seen.
@@ -122,11 +125,11 @@ pub struct Failure {
     pub count: u32,
     /// What went wrong.
     pub cause: Cause,
-    /// How often the message in question was sent again.
+    /// How often the message in question was sent again, the last time.
     pub resends: u8,
     /// Whom and what it was about.
     pub opening: Opening,
-    /// An id that tells its connection from the function's others.
+    /// An id that tells its latest connection from the function's others.
     pub(super) id: u32,
 }
 
@@ -142,15 +145,30 @@ impl Failure {
             id,
         }
     }
+
+    pub(super) fn is_provisional(&self) -> bool {
+        matches!(self.cause, Cause::Waiting { .. })
+    }
+
+    fn is_repeated_by(&self, cause: Cause, opening: &Opening) -> bool {
+        let began = opening.began;
+        self.cause == cause
+            && Opening {
+                began,
+                ..self.opening
+            } == *opening
+    }
 }
 
 /// Its fields as debugfs lists them, from the cause on.
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cause={} ", self.cause.describe().0)?;
+        write!(f, "cause={} ", self.cause.name())?;
         match self.cause {
             Cause::Rejected { by, reason } => write!(f, "by={} reason={reason}", by.name()),
-            Cause::NoAnswer { by, .. } => write!(f, "by={} reason=-", by.name()),
+            Cause::NoAnswer { by, .. } | Cause::Waiting { by } => {
+                write!(f, "by={} reason=-", by.name())
+            }
             _ => f.write_str("by=host reason=-"),
         }?;
         write!(f, " resends={} {}", self.resends, self.opening)
@@ -167,25 +185,64 @@ impl Failures {
         self.0.iter().flatten()
     }
 
-    /// A message that fails each time it is resent takes one row.
+    /// The latest row that a failure would repeat.
+    fn find(&self, cause: Cause, opening: &Opening) -> Option<usize> {
+        let is_repeated =
+            |row: &Option<Failure>| row.is_some_and(|old| old.is_repeated_by(cause, opening));
+        self.0.iter().rposition(is_repeated)
+    }
+
+    /// Adds the latest failure. A repeat takes the place of its earlier row, so that a client which
+    /// tries again and again does not push out other failures.
     pub(super) fn add(&mut self, mut new: Failure) {
-        let identity = |it: &Failure| (it.id, it.cause, it.opening.peer, it.opening.service);
-        let same = |row: &Option<Failure>| row.is_some_and(|it| identity(&it) == identity(&new));
-        let replaced = self.0.iter().position(same);
-        if let Some(Some(old)) = replaced.and_then(|row| self.0.get(row)) {
-            new.resends = new.resends.max(old.resends.saturating_add(1));
+        let repeated = self.find(new.cause, &new.opening);
+        if let Some(Some(old)) = repeated.and_then(|row| self.0.get(row)) {
+            new.first_at = old.first_at;
+            new.count = old.count.saturating_add(1);
+            // One message has failed each time that it was sent.
+            if new.id == old.id {
+                new.resends = new.resends.max(old.resends.saturating_add(1));
+            }
         }
         let mut carried = Some(new);
-        for row in self.0.iter_mut().skip(replaced.unwrap_or(0)).rev() {
+        for row in self.0.iter_mut().skip(repeated.unwrap_or(0)).rev() {
             carried = core::mem::replace(row, carried);
         }
     }
 
     /// Adds one that is older than all others, if there is room and it is not there yet.
     pub(super) fn add_older(&mut self, old: Failure) {
-        if self.iter().all(|it| it.at >= old.at && *it != old) {
-            if let Some(row) = self.0.iter_mut().rfind(|row| row.is_none()) {
-                *row = Some(old);
+        let includes_it = |row: &Failure| {
+            row.is_repeated_by(old.cause, &old.opening)
+                && row.first_at == old.first_at
+                && (row.id == old.id || row.count > old.count)
+        };
+        if self.iter().all(|row| row.at >= old.at && !includes_it(row)) {
+            if let Some(vacant) = self.0.iter_mut().rfind(|row| row.is_none()) {
+                *vacant = Some(old);
+            }
+        }
+    }
+
+    /// Takes back one failure that was added, unless others have pushed it out.
+    pub(super) fn withdraw(&mut self, cause: Cause, opening: &Opening) {
+        if let Some(Some(failure)) = self
+            .find(cause, opening)
+            .and_then(|row| self.0.get_mut(row))
+        {
+            failure.count = failure.count.saturating_sub(1);
+            self.retain(|failure| failure.count != 0);
+        }
+    }
+
+    pub(super) fn retain(&mut self, keep: impl Fn(&Failure) -> bool) {
+        for place in 0..KEPT {
+            if matches!(self.0.get(place), Some(Some(failure)) if !keep(failure)) {
+                // The older rows move up, and leave the first place vacant.
+                let mut carried = None;
+                for row in self.0.iter_mut().take(place.saturating_add(1)) {
+                    carried = core::mem::replace(row, carried);
+                }
             }
         }
     }

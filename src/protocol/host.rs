@@ -26,8 +26,11 @@ pub trait Host {
     fn function_of(&self, port: u8, guid: u64) -> Option<Function>;
 
     /// Whether a function holds the QP with this number, or `None` if there is no way to ask.
-    fn holds_qp(&self, _function: Function, _qpn: u32) -> Option<bool> {
-        None
+    fn holds_qp(&self, function: Function, qpn: u32) -> Option<bool>;
+
+    /// Whether [`Self::holds_qp`] has a way to ask.
+    fn has_qp_lookup(&self) -> bool {
+        self.holds_qp(Function::PHYSICAL, 0).is_some()
     }
 
     /// Whether anyone wants events of this kind; they cost nothing otherwise.
@@ -37,7 +40,7 @@ pub trait Host {
     fn observe(&mut self, event: Event, entry: &EntryView);
 
     /// The map has found one of its own invariants broken. Only the first is reported.
-    fn report_broken(&mut self, _what: &'static str) {}
+    fn report_broken(&mut self, what: &'static str);
 }
 
 pub(super) fn moment(host: &impl Host) -> Moment {
@@ -58,15 +61,6 @@ pub enum Event {
     Freed(FreeReason),
 }
 
-/// The link layer that a MAD came in on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Link {
-    /// The map picks the function.
-    InfiniBand,
-    /// The driver has picked it, and does not say which.
-    Roce,
-}
-
 /// What to do with a MAD.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -79,8 +73,6 @@ pub enum Verdict {
 
 tabulate! {
     /// Why a MAD is dropped, with its words in the log and the figure that counts it.
-    // As wide as an id, so that a `Result` of either is two registers.
-    #[repr(u32)]
     pub enum DropReason(0 name: &'static str, 1 figure: Figure) {
         /// It is not a CM message, or comes from a function that cannot exist.
         Malformed => ("malformed", Figure::Malformed),
@@ -92,6 +84,8 @@ tabulate! {
         OverQuota => ("over quota", Figure::OverQuota),
         /// There was no memory for its entry.
         NoMemory => ("no memory", Figure::NoMemory),
+        /// The map has found one of its own invariants broken.
+        Broken => ("internal error", Figure::LostOther),
     }
 }
 

@@ -1,61 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! One device's map: its entries, and the bookkeeping that follows every change to one.
+//! One device's map, which keeps its entries, its request records and its accounts in step.
 
 use super::{
-    accounts::{Account, Accounts, CLASSES},
-    entry::{Entry, EntryView, QpStatus, BY_PV_CM_ID, BY_SL_CM_ID},
-    failures::{Cause, Failure, Failures},
+    accounts::Accounts,
+    entries::{Change, Entries, Found},
+    entry::{Entry, EntryView, Standing},
+    failures::{Cause, Failure, Loss},
     figures::{Figure, Stats},
-    function::{Function, Owner},
-    host::{moment, DropReason, Event, Host, Verdict},
-    mad::{End, Mad},
+    function::Function,
+    host::{DropReason, Host, Verdict},
+    mad::{End, Mad, Message},
     requests::{Filed, Requests},
-    rules::{rarely, Case, Class, Connection, FreeReason, Moment, News, State, Step},
-    store::{Full, Handle, Handles, HashKey, Memory, Table, SLOTS},
-    time::Instant,
-    wire_ids::WireIds,
+    rules::{
+        Class, Connection, FreeReason, News, Opening, Peer, QpStatus, State, Unanswered, Wait,
+    },
+    store::{Handle, HashKey, Memory, SLOTS},
+    time::{Instant, Span},
 };
-
-/// The highest quota.
-pub const MOST_QUOTA: u32 = 1 << 24;
-
-/// The default quota on a card that lets a function have `max_qps` QPs. It is a quarter more, so
-/// that a full function has many entries without a QP of their own, and a short search finds one.
-pub fn default_quota(max_qps: u32) -> u32 {
-    (max_qps.saturating_add(max_qps / 4)).clamp(1 << 16, MOST_QUOTA)
-}
 
 /// The most entries or request records in one page of a listing.
 pub const PAGE_LEN: usize = SLOTS;
 
 /// The most memory that an entry or a request record adds to a growing map, with its indexes.
-pub const BYTES_PER_ITEM: usize = 100;
+pub const BYTES_PER_ITEM: usize = 116;
 
-/// Most hosts never have more entries, and so never pay for rehashing. The buckets take 512 KiB.
-const LEAST_BUCKETS: usize = 1 << 16;
+/// The values of each table that one call of the cleanup visits. It bounds how long the handlers
+/// wait.
+const BATCH: usize = 512;
 
-/// The classes that can make room, least valuable first.
-const EVICTION_ORDER: [Class; 4] = [
-    Class::Finished,
-    Class::Disconnecting,
-    Class::Sidr,
-    Class::Presumed,
-];
-
-/// Bounds one call's work after a quota was lowered.
-const EVICTIONS_PER_CALL: usize = 256;
-
-/// A function has a queue for each class, in the order that its entries came into that class.
-fn queue(owner: Owner, class: usize) -> usize {
-    let first = usize::from(owner.function().number()).wrapping_mul(CLASSES);
-    first.wrapping_add(class)
-}
-
-/// A change to a connection.
-pub(super) trait Rule: FnOnce(&mut Connection, Moment) -> News {}
-
-impl<F: FnOnce(&mut Connection, Moment) -> News> Rule for F {}
+/// How long the cleanup rests after it has met a broken invariant, which it may never get past.
+const REST_WHEN_BROKEN: Span = Span::from_secs(1);
 
 /// The randomness that a map starts from.
 #[derive(Clone, Copy, Debug)]
@@ -68,26 +43,22 @@ pub struct Seed {
 
 /// The mappings of one device, for both of its ports.
 pub struct IdMap<M: Memory> {
-    pub(super) entries: Table<Entry, M, { Function::COUNT * CLASSES + 1 }>,
+    pub(super) entries: Entries<M>,
     pub(super) requests: Requests<M>,
     pub(super) accounts: Accounts<M>,
-    pub(super) wire_ids: WireIds<M>,
-    /// Entries that a reset has ended, and that are not freed yet.
-    ended: usize,
-    /// The most entries that were live before one ended.
-    pub(super) past_peak: u64,
+    /// When an invariant was last found broken.
+    broken_at: Option<Instant>,
 }
 
+/// What the map shows, and what an operator can do to it.
 impl<M: Memory> IdMap<M> {
     /// An empty map, or `None` for lack of memory.
     pub fn new(seed: Seed) -> Option<Self> {
         Some(Self {
-            entries: Table::new(HashKey(seed.hash_key), LEAST_BUCKETS)?,
+            entries: Entries::new(HashKey(seed.hash_key), seed.first_id)?,
             requests: Requests::new(HashKey(seed.hash_key))?,
             accounts: Accounts::new()?,
-            wire_ids: WireIds::starting_near(seed.first_id)?,
-            ended: 0,
-            past_peak: 0,
+            broken_at: None,
         })
     }
 
@@ -98,19 +69,10 @@ impl<M: Memory> IdMap<M> {
 
     /// The device's figures, with the MADs that named no function.
     pub fn stats(&self) -> Stats {
-        let mut sum = Stats::ZERO;
-        for function in Function::all().map(Some).chain([None]) {
-            for figure in Figure::ALL {
-                sum.add(figure, self.accounts.of(function).stats.get(figure));
-            }
-        }
-        sum.set(Figure::Peak, self.peak());
+        let mut sum = self.accounts.sum();
+        // The functions need not have had their peaks at the same time.
+        sum.set(Figure::Peak, self.entries.peak);
         sum
-    }
-
-    /// The device's peak, which is not the sum of its functions'.
-    pub(super) fn peak(&self) -> u64 {
-        (self.past_peak).max(self.entries.count().wrapping_sub(self.ended) as u64)
     }
 
     /// A function's latest failures, oldest first, or with `None` those that named no function.
@@ -118,7 +80,7 @@ impl<M: Memory> IdMap<M> {
         &self,
         function: impl Into<Option<Function>>,
     ) -> impl Iterator<Item = &Failure> {
-        self.accounts.failures(function.into()).iter()
+        self.accounts.failures(function).iter()
     }
 
     /// How many request records are held.
@@ -129,49 +91,57 @@ impl<M: Memory> IdMap<M> {
     /// One page of the live entries, or `None` past the last. Entries never move, so a reader may
     /// unlock between pages and still sees once each entry that stays.
     pub fn entry_page(&self, page: usize) -> Option<impl Iterator<Item = EntryView> + '_> {
-        let entries = self.entries.page(page)?;
+        let entries = self.entries.table.page(page)?;
         let live = entries.filter(|entry| self.accounts.is_current(entry.owner));
         Some(live.map(Entry::view))
     }
 
+    /// One page of the REQs that a timeout REJ may still follow, each as its function and its
+    /// sender's id, or `None` past the last.
+    pub fn request_page(&self, page: usize) -> Option<impl Iterator<Item = (Function, u32)> + '_> {
+        let records = self.requests.table.page(page)?;
+        let live = records.filter(|filed| self.accounts.is_current(filed.owner));
+        Some(
+            live.filter_map(|filed| Some((filed.owner.known_function()?, filed.record.peer_cm_id))),
+        )
+    }
+
     /// What has become of an entry's QP.
     pub fn qp_status(&self, host: &impl Host, entry: &EntryView) -> QpStatus {
-        match entry.qpn.and_then(|qpn| host.holds_qp(entry.function, qpn)) {
-            Some(true) => QpStatus::Held,
-            Some(false) => QpStatus::Gone,
-            None => QpStatus::Unknown,
+        let found = self.entries.by_pv_cm_id(&self.accounts, entry.pv_cm_id);
+        found.map_or(QpStatus::Unknown, |(_, entry)| {
+            self.shown_qp_status(host, entry)
+        })
+    }
+
+    fn shown_qp_status(&self, host: &impl Host, entry: &Entry) -> QpStatus {
+        match (
+            self.entries.look_up_qp(host, entry),
+            entry.connection.qp_status,
+        ) {
+            // The newer connection has ended. Only one of the older ones can get the QP back, and
+            // which that is is decided at the quota.
+            (QpStatus::Held, QpStatus::Reused) => QpStatus::Reused,
+            (status, _) => status,
         }
     }
 
     /// How many entries of one page count against a function's quota and cannot be given up, or
     /// `None` past the last page.
     pub fn live_in_page(&self, host: &impl Host, function: Function, page: usize) -> Option<usize> {
-        let is_live = |entry: &EntryView| {
-            (entry.function, entry.class) == (function, Class::Alive)
-                && self.qp_status(host, entry) != QpStatus::Gone
+        let account = self.accounts.of(function);
+        let spares_some = account.entries(Standing::WithoutQp) > Standing::KEPT_WITHOUT_QP
+            && host.has_qp_lookup();
+        let is_live = |entry: &&Entry| {
+            entry.owner == account.owner
+                && entry.connection.phase.class() == Class::Alive
+                && !(spares_some && entry.standing() == Standing::WithoutQp)
+                && matches!(
+                    self.shown_qp_status(host, entry),
+                    QpStatus::Held | QpStatus::Unknown
+                )
         };
-        Some(self.entry_page(page)?.filter(is_live).count())
-    }
-
-    /// Forgets a function's counters, peak and failures. The device's counters do not fall.
-    pub fn clear_history(&mut self, function: Function) {
-        for figure in Figure::ALL.into_iter().filter(|figure| !figure.is_gauge()) {
-            let stats = &mut self.accounts.of_mut(function).stats;
-            let value = stats.get(figure);
-            if figure == Figure::Peak {
-                stats.set(figure, stats.get(Figure::Total));
-            } else {
-                stats.set(figure, 0);
-                self.accounts.of_mut(None).stats.add(figure, value);
-            }
-        }
-        *self.accounts.failures_mut(Some(function)) = Failures::NONE;
-    }
-
-    /// Whether a MAD that was translated for `owner` comes from the peer of the entry that it names.
-    pub fn is_from_peer(&self, owner: Function, mad: &Mad) -> bool {
-        let entry = self.by_sl_cm_id(self.accounts.of(owner).owner, mad.remote_id());
-        entry.is_some_and(|(_, entry)| entry.connection.peer_cm_id == mad.local_id())
+        Some(self.entries.table.page(page)?.filter(is_live).count())
     }
 
     /// Gives a function a quota of its own, or with `None` the host's again.
@@ -184,236 +154,220 @@ impl<M: Memory> IdMap<M> {
         self.accounts.of(function).quota
     }
 
+    /// Forgets a function's counters, peak and failures. The device's counters do not fall.
+    pub fn clear_history(&mut self, function: Function) {
+        self.accounts.clear_history(function);
+    }
+
     /// Ends all of a function's entries and records at once, for `reason`: a reset or a flush.
     /// [`Self::expire`] releases their memory.
     pub fn purge(&mut self, function: Function, reason: FreeReason) {
-        let account = self.accounts.of_mut(function);
-        let (owner, entries) = (account.owner, account.stats.get(Figure::Total));
-        if entries == 0 && self.requests.held_by(owner) == 0 {
-            return;
+        let account = self.accounts.of(function);
+        let owner = account.owner;
+        if account.stats.get(Figure::Total) != 0 || self.requests.held_by(owner) != 0 {
+            self.entries.purge(&mut self.accounts, function, reason);
+            self.requests.table.condemn(owner.position());
         }
-        (account.owner, account.purged_by) = (owner.next_generation(), reason);
-        account.stale = account.stale.saturating_add(account.charged);
-        (account.charged, account.alive) = (0, 0);
-        for &gauge in Figure::ALL.iter().filter(|it| it.is_gauge()) {
-            account.stats.set(gauge, 0);
+    }
+}
+
+/// What the driver does with a MAD after the map has passed it.
+impl<M: Memory> IdMap<M> {
+    /// Charges the record of a REQ from RoCE to the function that it turned out to be for.
+    pub fn charge_request(&mut self, function: Function, req: &Mad) {
+        let record = self.requests.sent_by(req.req_ca_guid(), req.local_id());
+        if let (Some(Message::Req), Some((handle, _))) = (req.message(), record) {
+            (self.requests).charge(handle, self.accounts.of(function).owner);
         }
-        account.stats.add(reason.figure(), entries);
-        (self.past_peak, self.ended) = (self.peak(), self.ended.wrapping_add(entries as usize));
-        (0..CLASSES).for_each(|class| self.entries.condemn(queue(owner, class)));
-        self.requests.table.condemn(owner.position());
     }
 
-    #[inline(always)]
-    pub(super) fn by_sl_cm_id(&self, owner: Owner, sl_cm_id: u32) -> Option<(Handle, &Entry)> {
-        self.entries
-            .find(BY_SL_CM_ID, Entry::sl_key(owner, sl_cm_id))
+    /// Whether a MAD that was translated for `owner` is from the peer of the connection that it
+    /// names. `source` is the GID that it came from, if that is known.
+    ///
+    /// A guest that bonds two functions gets its MADs through the other one after a fail-over, and
+    /// its ib_cm accepts them. So such a MAD may go where it is addressed, and a stranger's may not.
+    pub fn is_from_peer(&self, owner: Function, source: Option<[u8; 16]>, mad: &Mad) -> bool {
+        let Some(message) = mad.message() else {
+            return false;
+        };
+        // On RoCE a GID is the IP address that rdma_cm names.
+        let is_at_source = |opening: &Opening| {
+            opening.peer == Peer::UNKNOWN || source.is_none_or(|gid| opening.peer == Peer(gid))
+        };
+        if message == Message::Rej && mad.rej_gives_up() {
+            if let Some((_, filed)) = self.requests.withdrawn_by(&self.accounts, mad) {
+                return filed.owner.known_function() == Some(owner)
+                    && is_at_source(&filed.record.request.opening);
+            }
+        }
+        let owner = self.accounts.of(owner).owner;
+        let entry = self.entries.by_sl_cm_id(owner, mad.receiver_id(message));
+        entry.is_some_and(|(_, Entry { connection, .. })| {
+            is_at_source(&connection.opening) && connection.may_be_from_peer(message, mad)
+        })
     }
 
-    #[inline(always)]
-    pub(super) fn by_pv_cm_id(&self, pv_cm_id: u32) -> Option<(Handle, &Entry)> {
-        let found = self.entries.find(BY_PV_CM_ID, Entry::pv_key(pv_cm_id));
-        found.filter(|(_, entry)| self.accounts.of(entry.owner.function()).owner == entry.owner)
+    /// Counts and lists a translated MAD that was from `function`, or should have reached it.
+    pub fn count_loss(
+        &mut self,
+        host: &impl Host,
+        port: u8,
+        function: Function,
+        loss: Loss,
+        outbound: bool,
+        mad: &Mad,
+    ) {
+        let owner = self.accounts.of(function).owner;
+        let now = host.now();
+        let entry = match (outbound, mad.message()) {
+            (_, None) | (true, Some(Message::SidrRep)) => None,
+            (false, Some(Message::Req | Message::SidrReq)) => None,
+            (true, Some(_)) => self.entries.by_pv_cm_id(&self.accounts, mad.local_id()),
+            (false, Some(message)) => self.entries.by_sl_cm_id(owner, mad.receiver_id(message)),
+        };
+        let opening = match (entry, mad.message()) {
+            (Some((_, entry)), _) => entry.connection.opening,
+            (None, Some(message)) if !outbound => Opening::of(mad, message, End::Peer, port, now),
+            _ => Opening::UNKNOWN,
+        };
+        let failure = Failure::new(now, Cause::Lost(loss), 0, opening, mad.local_id());
+        self.accounts.fail(function, failure);
+    }
+}
+
+/// The cleanup, which frees what is past its deadline or its function's reset, a batch at a time.
+impl<M: Memory> IdMap<M> {
+    /// When [`Self::expire`] next has work. That may be in the past.
+    pub fn next_deadline(&mut self) -> Option<Instant> {
+        let earliest = (self.entries.table.earliest()).min(self.requests.table.earliest());
+        let rested = self.broken_at.map(|at| at.deadline_in(REST_WHEN_BROKEN));
+        (earliest != Instant::NEVER).then(|| earliest.max(rested.unwrap_or(Instant::ORIGIN)))
     }
 
+    /// Whether that may have moved sooner since it was last asked for.
+    pub fn may_be_due_sooner(&self) -> bool {
+        self.entries.table.is_sooner() || self.requests.table.is_sooner()
+    }
+
+    /// Frees one batch of what is due and, if that leaves time, of what resets have ended.
+    pub fn expire(&mut self, host: &mut impl Host) {
+        let now = host.now();
+        let mut budget = BATCH;
+        while let Some(due) = self.entries.table.take_work(now, &mut budget) {
+            for handle in due {
+                self.expire_entry(host, handle, now);
+            }
+        }
+        let mut budget = BATCH;
+        while let Some(due) = self.requests.table.take_work(now, &mut budget) {
+            for handle in due {
+                self.expire_request(handle, now);
+            }
+        }
+        self.is_broken(host);
+    }
+
+    fn expire_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) -> Option<()> {
+        let mut entry = *self.entries.table.get(handle)?;
+        let function = entry.owner.function();
+        if !self.accounts.is_current(entry.owner) {
+            let reason = self.accounts.of(function).purged_by;
+            self.entries
+                .remove(host, &mut self.accounts, handle, reason);
+            return Some(());
+        }
+        if entry.connection.wait.overdue <= now {
+            entry = self.update(host, handle, |connection| connection.miss_answer(now))?;
+        }
+        if entry.connection.wait.deadline <= now {
+            let holds_qp = |qpn| host.holds_qp(function, qpn) == Some(true);
+            match entry.connection.end(holds_qp) {
+                Some(reason) => self.free(host, handle, reason),
+                None => _ = self.update(host, handle, |connection| connection.presume(now)),
+            }
+        }
+        Some(())
+    }
+
+    fn expire_request(&mut self, handle: Handle, now: Instant) -> Option<()> {
+        let filed = self.requests.table.get(handle)?;
+        let mut wait = filed.record.wait;
+        if !self.accounts.is_current(filed.owner) {
+            wait = Wait::until(now, now);
+        } else if let Some((_, entry)) = self.answer_to(filed) {
+            // Its entry frees it, when the handshake is over.
+            let next_tick = now.deadline_in(Span(0));
+            wait = Wait::until(now, entry.connection.wait.deadline.max(next_tick));
+        } else if wait.overdue <= now {
+            wait.expect_no_answer();
+            // A lone REQ is a late copy of one that was answered, or its sender would have resent.
+            if wait.resends != 0 {
+                let cause = Cause::NoAnswer {
+                    by: End::Function,
+                    to: Unanswered::Req,
+                };
+                self.requests.fail(&mut self.accounts, handle, cause, now);
+            }
+        }
+        match wait.deadline > now {
+            true => self.requests.update(handle, |record| record.wait = wait),
+            false => self.requests.remove(handle),
+        }
+        Some(())
+    }
+}
+
+/// What the handlers build on.
+impl<M: Memory> IdMap<M> {
     /// The entry that has answered a request, while its handshake lasts.
-    pub(super) fn answer_to(&self, filed: &Filed) -> Option<(Handle, &Entry)> {
+    pub(super) fn answer_to(&self, filed: &Filed) -> Found<'_> {
         let record = &filed.record;
         let requester = Some((record.request.guid, record.peer_cm_id));
-        let answer = self.by_sl_cm_id(filed.owner, record.sl_cm_id);
-        answer.filter(|(_, it)| !record.request.is_new && it.connection.requester() == requester)
+        let answer = self.entries.by_sl_cm_id(filed.owner, record.answer()?);
+        answer.filter(|(_, entry)| entry.connection.requester() == requester)
     }
 
-    #[cold]
-    pub(super) fn refuse(&mut self, function: Option<Function>, reason: DropReason) -> Verdict {
+    /// Lets `change` alter a connection, and ends its request record with its handshake. Returns
+    /// the entry as it is afterwards.
+    pub(super) fn update(
+        &mut self,
+        host: &mut impl Host,
+        handle: Handle,
+        change: impl FnOnce(&mut Connection) -> News,
+    ) -> Option<Entry> {
+        let Change { old, new } =
+            (self.entries).update(host, &mut self.accounts, handle, change)?;
+        if old.connection.requester() != new.connection.requester() {
+            match new.connection.state() {
+                State::Closing => self.requests.keep_for_stragglers(&old, &new.connection),
+                _ => self.requests.release(&old),
+            }
+        }
+        Some(new)
+    }
+
+    /// Frees a live entry, and its request record.
+    pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
+        if let Some(entry) = (self.entries).remove(host, &mut self.accounts, handle, reason) {
+            self.requests.release(&entry);
+        }
+    }
+
+    /// Counts a MAD that is dropped.
+    pub(super) fn drop_mad(&mut self, function: Option<Function>, reason: DropReason) -> Verdict {
         self.accounts.count(function, reason.figure());
         Verdict::Drop(reason)
     }
 
-    /// Ends a handshake that never came to have an entry. The record stays for stragglers.
-    #[cold]
-    pub(super) fn fail_request(&mut self, handle: Handle, cause: Cause, at: Instant) {
-        if let Some(Filed { record, owner, .. }) = self.requests.table.get_mut(handle) {
-            record.wait.expects_answer = false;
-            record.request.abandoned |= matches!(cause, Cause::Rejected { .. });
-            let (resends, opening) = (record.wait.resends, record.request.opening);
-            let failure = Failure::new(at, cause, resends, opening, record.peer_cm_id);
-            self.accounts.fail(owner.known_function(), failure);
-        }
-    }
-
-    /// A function's quota. It is 0 while resets have left more than that to be freed, so that a
-    /// guest which resets itself again and again cannot outrun the cleanup.
-    fn quota_now(&self, host: &impl Host, function: Function) -> u32 {
-        let account = self.accounts.of(function);
-        let quota = account.quota.unwrap_or_else(|| host.quota());
-        Some(quota).filter(|&it| account.stale <= it).unwrap_or(0)
-    }
-
-    /// Whether `function` may have one more entry.
-    pub(super) fn has_room(&self, host: &impl Host, function: Function) -> bool {
-        self.accounts.of(function).charged < self.quota_now(host, function)
-    }
-
-    /// The same, after evicting its own entries if that helps.
-    pub(super) fn make_room(&mut self, host: &mut impl Host, function: Function) -> bool {
-        let Account { owner, alive, .. } = *self.accounts.of(function);
-        for _ in 0..EVICTIONS_PER_CALL {
-            if self.has_room(host, function) || alive >= self.quota_now(host, function) {
-                break;
-            }
-            let oldest = |class| self.entries.oldest(queue(owner, class as usize));
-            if let Some(victim) = EVICTION_ORDER.into_iter().find_map(oldest) {
-                self.free(host, victim, FreeReason::Evicted);
-            }
-        }
-        self.has_room(host, function)
-    }
-
-    /// Adds an entry, whose connection `fill` builds in its slot.
-    #[inline(always)]
-    pub(super) fn insert(
-        &mut self,
-        host: &mut impl Host,
-        (owner, sl_cm_id, pv_cm_id): (Owner, u32, u32),
-        fill: impl FnOnce(&mut Connection, &Requests<M>),
-    ) -> Result<(), Full> {
-        let account = self.accounts.of_mut(owner.function());
-        let keys = [Entry::sl_key(owner, sl_cm_id), Entry::pv_key(pv_cm_id)];
-        let handle = self.entries.insert(
-            keys.map(Some),
-            #[inline(always)]
-            |entry| {
-                (entry.owner, entry.sl_cm_id, entry.pv_cm_id) = (owner, sl_cm_id, pv_cm_id);
-                fill(&mut entry.connection, &self.requests);
-                let (state, class) = (entry.connection.state(), entry.connection.class());
-                account.count_entry(state, class, 1);
-                account.stats.raise_peak(account.stats.get(Figure::Total));
-                queue(owner, class as usize)
-            },
-        )?;
-        if host.is_watching(Event::Made) {
-            let made = self.entries.get(handle);
-            made.inspect(|it| report(host, Event::Made, it));
-        }
-        Ok(())
-    }
-
-    /// Follows a message in an entry, and returns whether that owns it.
-    #[inline(always)]
-    pub(super) fn follow(&mut self, host: &mut impl Host, handle: Handle, step: Step<'_>) -> bool {
-        // The rules are the same in each case, but the compiler fits a copy of them to each.
-        self.follow_if(host, handle, step, Case::ByTheBook) || {
-            // A cold call tells it to give the registers to the case above.
-            rarely(|| core::hint::black_box(()));
-            self.follow_if(host, handle, step, Case::Inherited)
-                || rarely(move || self.follow_if(host, handle, step, Case::Any))
-        }
-    }
-
-    #[inline(always)]
-    fn follow_if(&mut self, host: &mut impl Host, at: Handle, step: Step<'_>, case: Case) -> bool {
-        let Some(Entry { connection, .. }) = self.entries.get(at) else {
+    /// Whether an invariant was found broken since this was last asked. The host hears of the first.
+    pub(super) fn is_broken(&mut self, host: &mut impl Host) -> bool {
+        let entries = self.entries.table.take_broken();
+        let Some(what) = entries.or(self.requests.table.take_broken()) else {
             return false;
         };
-        let applies = case.fits(step, connection) && connection.owns(step);
-        if applies {
-            self.update(
-                host,
-                at,
-                #[inline(always)]
-                |it, at| match step.sender {
-                    End::Function => it.sent(step, at),
-                    End::Peer => it.received(step, at),
-                },
-            );
+        if self.broken_at.replace(host.now()).is_none() {
+            host.report_broken(what);
         }
-        applies
-    }
-
-    /// Runs a rule, then brings the counters, the queues, the timer, the request record and the
-    /// trace in line. No connection changes in any other way.
-    #[inline(always)]
-    pub(super) fn update(&mut self, host: &mut impl Host, handle: Handle, rule: impl Rule) {
-        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
-        self.entries.update(
-            handle,
-            #[inline(always)]
-            |entry| {
-                let (at, old) = (moment(host), &entry.connection);
-                let (owner, sl_cm_id) = (entry.owner, entry.sl_cm_id);
-                let account = accounts.of_mut(owner.function());
-                let (old_state, old_class, requester) = (old.state(), old.class(), old.requester());
-                let news = rule(&mut entry.connection, at);
-                let new = &entry.connection;
-                let (state, class, due) = (new.state(), new.class(), new.wait.due);
-                let ended = requester.filter(|_| requester != new.requester());
-
-                account.count_entry(old_state, old_class, -1);
-                account.count_entry(state, class, 1);
-                account.count_news(news, || new.opening.age(at.now));
-                if let Some((cause, resends)) = Cause::of(news) {
-                    let failure = Failure::new(at.now, cause, resends, new.opening, sl_cm_id);
-                    accounts.fail(Some(owner.function()), failure);
-                }
-                if state != old_state {
-                    report(host, Event::Left(old_state), entry);
-                }
-                if let Some(ended) = ended {
-                    let keep_until = (state == State::Closing).then_some(due);
-                    requests.release(ended, (owner, sl_cm_id), keep_until);
-                }
-                let moved_to = (class != old_class).then(|| queue(owner, class as usize));
-                (due, moved_to)
-            },
-        )
-    }
-
-    /// Frees each entry that is left over from a reset or has a reason, and returns the others.
-    #[inline(always)]
-    pub(super) fn free_if(
-        &mut self,
-        host: &mut impl Host,
-        handles: Handles,
-        now: Instant,
-        reason: impl Fn(&Connection) -> Option<FreeReason>,
-    ) -> Handles {
-        self.past_peak = self.peak();
-        let (accounts, requests) = (&mut self.accounts, &mut self.requests);
-        self.entries.remove_all(
-            handles,
-            #[inline(always)]
-            |entry| {
-                let (account, old) = (accounts.of_mut(entry.owner.function()), &entry.connection);
-                let (reason, requester) = if account.owner == entry.owner {
-                    let (reason, requester) = (reason(old)?, old.requester());
-                    account.count_entry(old.state(), old.class(), -1);
-                    account.stats.add(reason.figure(), 1);
-                    (reason, requester)
-                } else {
-                    // The purge has settled the rest, and condemned any record.
-                    account.stale = account.stale.saturating_sub((!old.is_inherited).into());
-                    self.ended = self.ended.wrapping_sub(1);
-                    (account.purged_by, None)
-                };
-                self.wire_ids.release(entry.pv_cm_id, now);
-                if let Some(requester) = requester {
-                    requests.release(requester, (entry.owner, entry.sl_cm_id), None);
-                }
-                report(host, Event::Freed(reason), entry);
-                Some(())
-            },
-        )
-    }
-
-    #[cold]
-    pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        self.free_if(host, [handle].into(), host.now(), |_| Some(reason));
-    }
-}
-
-fn report(host: &mut impl Host, event: Event, entry: &Entry) {
-    if host.is_watching(event) {
-        rarely(move || host.observe(event, &entry.view()));
+        true
     }
 }

@@ -2,8 +2,8 @@
 
 //! How the map gets memory without allocating under its lock.
 //!
-//! When a step finds its table full, the lock is dropped, what the table lacks is allocated, and
-//! the step runs again from its start.
+//! When an attempt finds its table full, the lock is released, what the table lacks is allocated,
+//! and the attempt runs again from its start.
 
 use super::{
     host::Host,
@@ -35,29 +35,26 @@ impl<M: Memory, H: Host> Lock for (&mut IdMap<M>, &mut H) {
     }
 }
 
-/// Runs `step` under the lock until `table` has the memory that it needs. It fails if none is
+/// Runs `attempt` under the lock until `table` has the memory that it needs. It fails if none is
 /// to be had, or the map is gone.
-#[inline(always)]
-pub(super) fn retry<L: Lock, T: Value, const QUEUES: usize, R>(
+pub(super) fn with_memory<L: Lock, T: Value, const KEYS: usize, const QUEUES: usize, R>(
     lock: &mut L,
-    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, QUEUES>,
-    mut step: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
+    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, KEYS, QUEUES>,
+    mut attempt: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
 ) -> Result<R, Full> {
-    let mut memory = None;
+    let mut supply = None;
     loop {
-        let attempt = lock.with(
-            #[inline(always)]
-            |map, host| {
-                if let Some(memory) = memory.take() {
-                    table(map).supply(memory);
-                }
-                step(map, host).map_err(|Full| table(map).shortage())
-            },
-        );
-        let shortage = match attempt.ok_or(Full)? {
-            Ok(result) => return Ok(result),
-            Err(shortage) => shortage.ok_or(Full)?,
+        let outcome = lock.with(|map, host| {
+            if let Some(supply) = supply.take() {
+                table(map).supply(supply);
+            }
+            attempt(map, host).map_err(|Full| table(map).shortage())
+        });
+        let shortage = match outcome {
+            Some(Ok(result)) => return Ok(result),
+            Some(Err(Some(shortage))) => shortage,
+            Some(Err(None)) | None => return Err(Full),
         };
-        memory = Some(Table::<T, _, QUEUES>::allocate(shortage).ok_or(Full)?);
+        supply = Some(Table::<T, _, KEYS, QUEUES>::allocate(shortage).ok_or(Full)?);
     }
 }

@@ -169,12 +169,9 @@ impl Mad {
 
     /// The message, if the header is one that ib_cm would be given.
     pub fn message(&self) -> Option<Message> {
-        let is_it = |&it: &Message| self.is_cm_send() && self.attribute() == it as u16;
-        Message::ALL.into_iter().find(is_it)
-    }
-
-    pub(super) fn is_cm_send(&self) -> bool {
-        self.field::<0, 4>() == CM_SEND
+        let place = self.attribute().checked_sub(Message::Req as u16)?;
+        let message = Message::ALL.get(usize::from(place)).copied();
+        message.filter(|_| self.field::<0, 4>() == CM_SEND)
     }
 
     /// ClassPortInfo holds no ids, and the MAD core answers it.
@@ -192,6 +189,22 @@ impl Mad {
         self.set_field::<REMOTE_ID, 4>(id.to_be_bytes());
     }
 
+    /// The receiver's id, which a SIDR_REP has in the place of the sender's.
+    pub(super) fn receiver_id(&self, message: Message) -> u32 {
+        match message {
+            Message::SidrRep => self.local_id(),
+            _ => self.remote_id(),
+        }
+    }
+
+    /// Writes [`Self::receiver_id`].
+    pub(super) fn set_receiver_id(&mut self, message: Message, id: u32) {
+        match message {
+            Message::SidrRep => self.set_local_id(id),
+            _ => self.set_remote_id(id),
+        }
+    }
+
     /// What an MRA or a REJ is about.
     pub fn about(&self) -> About {
         match self.about_code() {
@@ -207,14 +220,14 @@ impl Mad {
             Message::SidrReq => self.0.get(SIDR_PRIVATE_DATA..),
             _ => self.0.get(REQ_PRIVATE_DATA..),
         };
-        data.and_then(|it| it.first_chunk()).unwrap_or(&[0; 36])
+        data.and_then(<[u8]>::first_chunk).unwrap_or(&[0; 36])
     }
 
     /// The sender's QP. An XRC target leaves the usual field 0, which no connected QP is.
     pub(super) fn rep_qpn(&self) -> Qpn {
-        match u32::from_be_bytes(self.field::<REP_QPN, 4>()) >> u8::BITS {
-            0 => self.field::<REP_XRC_QPN, 3>(),
-            _ => self.field::<REP_QPN, 3>(),
+        match self.field::<REP_QPN, 3>() {
+            [0, 0, 0] => Qpn(self.field::<REP_XRC_QPN, 3>()),
+            bytes => Qpn(bytes),
         }
     }
 
@@ -235,7 +248,21 @@ impl Mad {
 }
 
 /// A QP number.
-pub(super) type Qpn = [u8; 3];
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Qpn(pub(super) [u8; 3]);
+
+impl From<[u8; 3]> for Qpn {
+    fn from(bytes: [u8; 3]) -> Self {
+        Self(bytes)
+    }
+}
+
+impl Qpn {
+    pub(super) fn number(self) -> u32 {
+        let [high, middle, low] = self.0;
+        u32::from_be_bytes([0, high, middle, low])
+    }
+}
 
 /// A GUID or a transaction id: only ever compared, and as bytes it needs no padding.
 pub(super) type Opaque = [u8; 8];

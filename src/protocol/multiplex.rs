@@ -5,207 +5,240 @@
 //! A local id on the wire is 0, a wire id that its sender owns or, in a DREP, one that nobody owns.
 
 use super::{
-    entry::{Entry, BY_PV_CM_ID},
+    entry::Entry,
     failures::{Cause, Failure},
     figures::Figure,
     function::{Function, Owner},
     host::{moment, DropReason, Host, Verdict},
     id_map::IdMap,
-    lock::{retry, Lock},
+    lock::{with_memory, Lock},
     mad::{End, Mad, Message},
-    rules::{rarely, News, Opening, State, Step},
+    quota::{make_room, Room, Search},
+    rules::{Connection, Opening, Request, State, Step},
     store::{Full, Handle, Memory},
 };
 
-/// Where a MAD comes from.
-#[derive(Clone, Copy)]
-struct Source {
-    owner: Owner,
-    port: u8,
-}
-
-/// The local id that a MAD leaves with.
-type Outcome = Result<u32, DropReason>;
-
-/// Runs [`IdMap::multiplex`] until it has the memory that it needs, or none is to be had.
-/// Returns `None` if the map is gone.
+/// Replaces the id of the function that the driver calls `slave` with its wire id. Returns `None`
+/// if the map is gone.
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
-    let step = |map: &mut IdMap<_>, host: &mut _| map.multiplex(host, port, slave, mad);
-    retry(lock, |map| &mut map.entries, step).ok().or_else(|| {
-        let function = Function::new(slave)?;
-        lock.with(|map, host| {
-            let owner = map.accounts.of(function).owner;
-            map.fail_unmapped(host, Source { owner, port }, mad, Cause::NoMemory);
-            Verdict::Drop(DropReason::NoMemory)
-        })
+    let Some(function) = Function::new(slave) else {
+        return lock.with(|map, _| map.drop_mad(None, DropReason::Malformed));
+    };
+    let mut search = None;
+    loop {
+        let attempt = |map: &mut IdMap<_>, host: &mut _| {
+            let outcome = Outbound::new(map, host, function, port, mad).translate(&mut search)?;
+            Ok(conclude(map, host, function, outcome, mad))
+        };
+        match with_memory(lock, |map| &mut map.entries.table, attempt) {
+            Ok(Some(verdict)) => return Some(verdict),
+            // The search for room goes on, now that others have had their turn at the lock.
+            Ok(None) => {}
+            Err(Full) => break,
+        }
+    }
+    lock.with(|map, host| {
+        if map.is_broken(host) {
+            return map.drop_mad(Some(function), DropReason::Broken);
+        }
+        Outbound::new(map, host, function, port, mad).fail(Cause::NoMemory);
+        Verdict::Drop(DropReason::NoMemory)
     })
 }
 
-impl<M: Memory> IdMap<M> {
-    /// Replaces the id of the function that the driver calls `slave` with its wire id.
-    #[inline(always)]
-    pub fn multiplex(
-        &mut self,
-        host: &mut impl Host,
+enum Outcome {
+    /// The MAD leaves with this local id.
+    Send(u32),
+    Drop(DropReason),
+    /// It is dropped, and has been counted as a failure.
+    OverQuota,
+    /// The search for room is not over.
+    Undecided,
+}
+
+/// Rewrites the MAD and counts it, if its outcome is decided.
+fn conclude<M: Memory>(
+    map: &mut IdMap<M>,
+    host: &mut impl Host,
+    function: Function,
+    outcome: Outcome,
+    mad: &mut Mad,
+) -> Option<Verdict> {
+    if map.is_broken(host) {
+        return Some(map.drop_mad(Some(function), DropReason::Broken));
+    }
+    match outcome {
+        Outcome::Send(local_id) => {
+            mad.set_local_id(local_id);
+            map.accounts.count(function, Figure::Multiplexed);
+            Some(Verdict::Pass(Some(function)))
+        }
+        Outcome::Drop(reason) => Some(map.drop_mad(Some(function), reason)),
+        Outcome::OverQuota => Some(Verdict::Drop(DropReason::OverQuota)),
+        Outcome::Undecided => None,
+    }
+}
+
+/// A MAD from a function, while the map is locked.
+struct Outbound<'a, M: Memory, H: Host> {
+    map: &'a mut IdMap<M>,
+    host: &'a mut H,
+    owner: Owner,
+    port: u8,
+    mad: &'a Mad,
+}
+
+impl<'a, M: Memory, H: Host> Outbound<'a, M, H> {
+    fn new(
+        map: &'a mut IdMap<M>,
+        host: &'a mut H,
+        function: Function,
         port: u8,
-        slave: i32,
-        mad: &mut Mad,
-    ) -> Result<Verdict, Full> {
-        use Message::*;
-        let Some(function) = Function::new(slave) else {
-            return Ok(self.refuse(None, DropReason::Malformed));
-        };
-        let owner = self.accounts.of(function).owner;
-        let from = Source { owner, port };
-        let step = |message| Step::new(End::Function, message, mad);
-        let outcome = match (mad.is_cm_send(), mad.attribute()) {
-            // The compiler fits a copy of the rules to each message of a life.
-            (true, id) if id == Req as u16 => self.send(host, from, step(Req)),
-            (true, id) if id == Rep as u16 => self.send(host, from, step(Rep)),
-            (true, id) if id == Rtu as u16 => self.send(host, from, step(Rtu)),
-            (true, id) if id == Dreq as u16 => self.send(host, from, step(Dreq)),
-            (true, id) if id == Drep as u16 => self.send(host, from, step(Drep)),
-            _ => self.send_rarer(host, from, mad),
-        };
-        match outcome {
-            Ok(local_id) => mad.set_local_id(local_id),
-            Err(DropReason::NoMemory) => return Err(Full),
-            // It was counted as a failure.
-            Err(reason @ DropReason::OverQuota) => return Ok(Verdict::Drop(reason)),
-            Err(reason) => return Ok(self.refuse(Some(function), reason)),
+        mad: &'a Mad,
+    ) -> Self {
+        Self {
+            owner: map.accounts.of(function).owner,
+            map,
+            host,
+            port,
+            mad,
         }
-        self.accounts.count(function, Figure::Multiplexed);
-        Ok(Verdict::Pass(Some(function)))
     }
 
-    #[cold]
-    #[inline(never)]
-    fn send_rarer(&mut self, host: &mut impl Host, from: Source, mad: &Mad) -> Outcome {
-        match mad.message() {
-            None if !mad.is_class_port_info() => Err(DropReason::Malformed),
+    fn translate(&mut self, search: &mut Option<Search>) -> Result<Outcome, Full> {
+        let mad = self.mad;
+        let message = match mad.message() {
+            None if !mad.is_class_port_info() => return Ok(Outcome::Drop(DropReason::Malformed)),
             // Neither carries an id of the function's.
-            None | Some(Message::SidrRep) => Ok(mad.local_id()),
-            Some(message) => self.send(host, from, Step::new(End::Function, message, mad)),
+            None | Some(Message::SidrRep) => return Ok(Outcome::Send(mad.local_id())),
+            Some(message) => message,
+        };
+        let step = Step {
+            message,
+            mad,
+            sender: End::Function,
+            port: self.port,
+            link: None,
+            request: &Request::UNKNOWN,
+            at: moment(self.host),
+        };
+        match self.map.entries.by_sl_cm_id(self.owner, mad.local_id()) {
+            Some((handle, entry)) if entry.connection.owns(&step) => Ok(self.follow(handle, step)),
+            None if step.can_open() => self.open(step, search),
+            _ => Ok(self.pass_without_entry(message)),
         }
     }
 
-    /// Follows a message that carries an id of the function's.
-    #[inline(always)]
-    fn send(&mut self, host: &mut impl Host, from: Source, step: Step<'_>) -> Outcome {
-        if let Some((handle, entry)) = self.by_sl_cm_id(from.owner, step.mad.local_id()) {
-            // The wire id stays, as ib_cm's own does: to the peer this may be one long attempt.
-            let pv_cm_id = entry.pv_cm_id;
-            if step.can_open() && entry.connection.can_be_replaced() {
-                rarely(move || self.open_again(host, from, step, handle));
-                return Ok(pv_cm_id);
-            } else if self.follow(host, handle, step) {
-                return Ok(pv_cm_id);
-            }
-        } else if step.can_open() {
-            return self.open(host, from, step);
+    /// Follows a message in its entry.
+    fn follow(&mut self, handle: Handle, step: Step<'_>) -> Outcome {
+        let (record, request) = self.request_behind(&step);
+        let step = Step {
+            request: &request,
+            ..step
+        };
+        let updated = (self.map).update(self.host, handle, |connection| connection.follow(&step));
+        let Some(entry) = updated else {
+            return Outcome::Drop(DropReason::Broken);
+        };
+        if step.sender_qpn().is_some() {
+            (self.map.entries).claim_qp(self.host, &mut self.map.accounts, handle);
         }
-        rarely(move || self.unmapped(host, from, step))
+        self.answer(record, &request, &entry);
+        Outcome::Send(entry.pv_cm_id)
     }
 
     /// Makes an entry, if there is room or some can be made.
-    #[inline(always)]
-    fn open(&mut self, host: &mut impl Host, from: Source, step: Step<'_>) -> Outcome {
-        if self.has_room(host, from.owner.function()) && !self.wire_ids.may_be_in_use {
-            return self.add(host, from, step);
-        }
-        rarely(move || {
-            if !self.make_room(host, from.owner.function()) {
-                self.fail_unmapped(host, from, step.mad, Cause::OverQuota);
-                return Err(DropReason::OverQuota);
+    fn open(&mut self, step: Step<'_>, search: &mut Option<Search>) -> Result<Outcome, Full> {
+        let function = self.owner.function();
+        match make_room(self.map, self.host, function, step.sender_qpn(), search) {
+            Room::Made => {}
+            Room::Undecided => return Ok(Outcome::Undecided),
+            Room::Refused => {
+                self.fail(Cause::OverQuota);
+                return Ok(Outcome::OverQuota);
             }
-            let is_in_use = |id| self.entries.find(BY_PV_CM_ID, Entry::pv_key(id)).is_some();
-            self.wire_ids.skip_while(host.now(), is_in_use);
-            self.add(host, from, step)
-        })
-    }
-
-    #[inline(always)]
-    fn add(&mut self, host: &mut impl Host, from: Source, step: Step<'_>) -> Outcome {
-        let (owner, sl_cm_id) = (from.owner, step.mad.local_id());
-        let (at, pv_cm_id, mut answered) = (moment(host), self.wire_ids.next, None);
-        let inserted = self.insert(
-            host,
-            (owner, sl_cm_id, pv_cm_id),
-            #[inline(always)]
-            |connection, requests| {
-                let (record, request) = requests.behind(owner, step);
-                connection.open(step, from.port, request, at);
-                answered = record;
-            },
-        );
-        inserted.map_err(|Full| DropReason::NoMemory)?;
-        self.wire_ids.advance(at.now);
-        if let Some(record) = answered {
-            self.requests.answer(record, owner, sl_cm_id);
         }
-        Ok(pv_cm_id)
+        let (record, request) = self.request_behind(&step);
+        let entry = Entry {
+            owner: self.owner,
+            sl_cm_id: self.mad.local_id(),
+            pv_cm_id: 0,
+            connection: Connection::opened_by(&Step {
+                request: &request,
+                ..step
+            }),
+        };
+        let pv_cm_id = (self.map.entries).open(self.host, &mut self.map.accounts, entry)?;
+        self.answer(record, &request, &entry);
+        Ok(Outcome::Send(pv_cm_id))
     }
 
-    /// Follows a message that could open a connection, under an id that has one already.
-    fn open_again(&mut self, host: &mut impl Host, from: Source, step: Step<'_>, entry: Handle) {
-        let (owner, mut requester) = (from.owner, None);
-        let (record, &request) = self.requests.behind(owner, step);
-        self.update(host, entry, |connection, at| {
-            let mut news = News::None;
-            match connection.is_replaced_by(step, &request, at) {
-                true => connection.open(step, from.port, &request, at),
-                false => news = connection.sent(step, at),
+    /// The REQ that a message answers, if it does, and its record.
+    fn request_behind(&self, step: &Step<'_>) -> (Option<Handle>, Request) {
+        if step.answers_req() {
+            if let Some((handle, filed)) = self.map.requests.answered_by(self.owner, self.mad) {
+                return (Some(handle), filed.record.request);
             }
-            requester = connection.requester();
-            news
-        });
-        let is_answer = requester == Some((request.guid, step.mad.remote_id()));
-        if let Some(record) = record.filter(|_| is_answer) {
-            self.requests.answer(record, owner, step.mad.local_id());
+        }
+        (None, Request::UNKNOWN)
+    }
+
+    /// Ties a record to the entry, if the message has made that its answer.
+    fn answer(&mut self, record: Option<Handle>, request: &Request, entry: &Entry) {
+        let requester = Some((request.guid, self.mad.remote_id()));
+        if let Some(record) = record.filter(|_| entry.connection.requester() == requester) {
+            self.map.requests.answer(record, entry);
         }
     }
 
-    /// Follows a message that no entry owns.
-    fn unmapped(&mut self, host: &impl Host, from: Source, step: Step<'_>) -> Outcome {
-        let Step { message, mad, .. } = step;
-        let named = (self.by_pv_cm_id(mad.local_id())).map(|(_, it)| it.connection.state());
+    /// Judges a message that no entry owns, and that cannot make one.
+    fn pass_without_entry(&mut self, message: Message) -> Outcome {
+        let mad = self.mad;
+        let named = (self.map.entries).by_pv_cm_id(&self.map.accounts, mad.local_id());
+        let named = named.map(|(_, entry)| entry.connection.state());
         // The peer matches these two by the local id alone, which may be a neighbour's.
         let needs_id = mad.rej_gives_up() || mad.rej_calls_rep_stale();
         match message {
             // ib_cm's echo of a DREQ that passed unchanged, as it names no connection.
-            Message::Drep if matches!(named, None | Some(State::Sidr)) => Ok(mad.local_id()),
+            Message::Drep if matches!(named, None | Some(State::Sidr)) => {
+                Outcome::Send(mad.local_id())
+            }
             // A requester that has had no REP knows no id of ours, and matches 0.
             Message::Rej if mad.rej_refuses_req() || (named.is_none() && !needs_id) => {
-                let (by, reason) = (End::Function, mad.rej_reason());
-                self.fail_unmapped(host, from, mad, Cause::Rejected { by, reason });
-                Ok(0)
+                self.fail(Cause::Rejected {
+                    by: End::Function,
+                    reason: mad.rej_reason(),
+                });
+                Outcome::Send(0)
             }
-            _ => Err(DropReason::UnknownId),
+            _ => Outcome::Drop(DropReason::UnknownId),
         }
     }
 
     /// Counts and lists a handshake that fails before it has an entry.
-    #[cold]
-    fn fail_unmapped(&mut self, host: &impl Host, from: Source, mad: &Mad, cause: Cause) {
-        let (owner, at) = (from.owner, host.now());
+    fn fail(&mut self, cause: Cause) {
+        let IdMap {
+            requests, accounts, ..
+        } = self.map;
+        let mad = self.mad;
+        let now = self.host.now();
         let message = mad.message().unwrap_or(Message::Rej);
+        let mut opening = Opening::of(mad, message, End::Function, self.port, now);
+
         let is_answer = !matches!(message, Message::Req | Message::SidrReq);
-        let answered = self.requests.answered_by(owner, mad).filter(|_| is_answer);
-        let answered = answered.map(|(handle, filed)| (handle, filed.record.request));
-        if let Some((record, _)) = answered.filter(|(_, request)| request.is_new) {
-            if self.requests.charge(record, owner) {
-                return self.fail_request(record, cause, at);
+        if let Some((handle, filed)) = requests.answered_by(self.owner, mad).filter(|_| is_answer) {
+            opening = filed.record.request.opening;
+            if filed.record.request.is_new && requests.charge(handle, self.owner) {
+                return requests.fail(accounts, handle, cause, now);
             }
         }
-        let opening = match answered {
-            Some((_, request)) => request.opening,
-            None => Opening::of(mad, message, End::Function, from.port, at),
-        };
         let id = match message {
             Message::Rej => mad.remote_id(),
             _ => mad.local_id(),
         };
-        let failure = Failure::new(at, cause, 0, opening, id);
-        self.accounts.fail(Some(from.owner.function()), failure);
+        accounts.fail(
+            self.owner.function(),
+            Failure::new(now, cause, 0, opening, id),
+        );
     }
 }

@@ -6,19 +6,19 @@
 macro_rules! tabulate {
     (
         $(#[$meta:meta])*
-        pub enum $enum:ident ($($number:tt $column:ident: $type:ty),*) {
+        $vis:vis enum $enum:ident ($($number:tt $column:ident: $type:ty),*) {
             $($(#[$doc:meta])* $variant:ident $(= $value:literal)? => ($($cell:expr),*),)*
         }
     ) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub enum $enum {
+        $vis enum $enum {
             $($(#[$doc])* $variant $(= $value)?,)*
         }
 
         impl $enum {
             /// Every variant, in order.
-            pub const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
+            $vis const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
 
             const fn row(self) -> ($($type,)*) {
                 match self {
@@ -27,7 +27,7 @@ macro_rules! tabulate {
             }
 
             $(#[doc = concat!("Its ", stringify!($column), ".")]
-            pub const fn $column(self) -> $type {
+            $vis const fn $column(self) -> $type {
                 self.row().$number
             })*
         }

@@ -1,70 +1,96 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Points and spans of time, in the compact forms that entries keep.
-
-use super::store::Tick;
+//! Points and lengths of time. Both count in one unit, of about 4 ms.
 
 const NANOS_PER_SEC: u64 = 1_000_000_000;
 
-/// Deadlines count in ticks of about 1.07 s, which also batches their expiry.
-const TICK_SHIFT: u32 = 30;
+/// The unit is 2^22 ns, which is about a jiffy.
+const UNIT_SHIFT: u32 = 22;
+
+/// Deadlines fall on whole ticks, of about 1.07 s, so that entries expire in batches.
+const UNITS_PER_TICK: u64 = 256;
 
 /// A reading of a monotonic clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Instant(pub(super) u64);
+///
+/// An entry keeps four of these, so each takes only five bytes. Those last for 146 years, and
+/// never wrap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C, packed)]
+pub struct Instant {
+    high: u8,
+    low: u32,
+}
 
 impl Instant {
-    /// Later than any deadline.
-    pub const NEVER: Self = Self::at(Tick::NEVER);
+    /// The clock's origin, which has always passed.
+    pub const ORIGIN: Self = Self { high: 0, low: 0 };
 
-    /// The instant `nanos` after the clock's origin, which may be up to a century ago.
+    /// Later than any deadline.
+    pub const NEVER: Self = Self {
+        high: u8::MAX,
+        low: u32::MAX,
+    };
+
+    /// The instant `nanos` after the clock's origin.
     pub const fn from_nanos(nanos: u64) -> Self {
-        Self(nanos)
+        Self::from_units(nanos >> UNIT_SHIFT)
     }
 
     /// Nanoseconds from `earlier` to `self`, or 0 if that is later.
     pub const fn nanos_since(self, earlier: Self) -> u64 {
-        self.0.saturating_sub(earlier.0)
+        self.units().saturating_sub(earlier.units()) << UNIT_SHIFT
     }
 
     /// The instant `nanos` after this one.
     pub const fn nanos_later(self, nanos: u64) -> Self {
-        Self(self.0.saturating_add(nanos))
+        Self::from_units(self.units().saturating_add(nanos >> UNIT_SHIFT))
     }
 
-    /// When a tick comes.
-    pub(super) const fn at(tick: Tick) -> Self {
-        Self((tick.0 as u64) << TICK_SHIFT)
+    pub(super) const fn from_units(units: u64) -> Self {
+        if units >= Self::NEVER.units() {
+            return Self::NEVER;
+        }
+        Self {
+            high: (units >> u32::BITS) as u8,
+            low: units as u32,
+        }
     }
 
-    /// A tick that is more than `span` away, by little more than one at most.
-    pub(super) const fn after(self, span: Span) -> Tick {
-        let end = (self.0 >> Span::SHIFT).wrapping_add(span.0 as u64);
-        Tick((end.wrapping_add(Span::TICK) / Span::TICK) as u32)
+    pub(super) const fn units(self) -> u64 {
+        ((self.high as u64) << u32::BITS) | self.low as u64
     }
 
-    /// The latest tick that has come.
-    pub(super) const fn tick(self) -> Tick {
-        Tick((self.0 >> TICK_SHIFT) as u32)
+    /// The start of the tick with this number.
+    pub(super) const fn from_tick(tick: u64) -> Self {
+        Self::from_units(tick.saturating_mul(UNITS_PER_TICK))
+    }
+
+    /// The number of the latest tick that has begun.
+    pub(super) const fn tick(self) -> u64 {
+        self.units() / UNITS_PER_TICK
+    }
+
+    /// The start of the first tick that is more than `span` away.
+    pub(super) const fn deadline_in(self, span: Span) -> Self {
+        let end = self.units().saturating_add(span.0 as u64);
+        Self::from_tick((end / UNITS_PER_TICK).saturating_add(1))
     }
 }
 
-/// A length of time in units of about 34 ms.
+/// A length of time, of up to 208 days.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub u32);
 
 impl Span {
-    const SHIFT: u32 = 25;
-    const TICK: u64 = 1 << (TICK_SHIFT - Self::SHIFT);
-
-    /// The shortest that is longer than `nanos`, which must be under four years.
+    /// A span that is longer than `nanos`. It is rounded up to eight units, so that a sender whose
+    /// timer runs a few jiffies late each time still stays within it.
     pub(super) const fn covering(nanos: u64) -> Self {
-        Self(((nanos >> Self::SHIFT) as u32).wrapping_add(1))
+        Self(((nanos >> UNIT_SHIFT) as u32 | 7).saturating_add(1))
     }
 
-    /// The shortest that is longer than `secs`.
+    /// A span that is a little longer than `secs`.
     pub const fn from_secs(secs: u32) -> Self {
-        Self::covering((secs as u64).wrapping_mul(NANOS_PER_SEC))
+        Self::covering((secs as u64).saturating_mul(NANOS_PER_SEC))
     }
 
     /// Its whole seconds.
@@ -73,44 +99,6 @@ impl Span {
     }
 
     pub(super) const fn nanos(self) -> u64 {
-        (self.0 as u64) << Self::SHIFT
-    }
-}
-
-/// An instant in two bytes, to about an eighth of a second, for spans of up to two hours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Stamp(pub(super) [u8; 2]);
-
-impl Stamp {
-    const SHIFT: u32 = 27;
-
-    pub(super) const fn at(now: Instant) -> Self {
-        Self(((now.0 >> Self::SHIFT) as u16).to_le_bytes())
-    }
-
-    /// Never more than has passed, and too little once the stamp has wrapped.
-    pub(super) const fn nanos_until(self, now: Instant) -> u64 {
-        let units = u16::from_le_bytes(Self::at(now).0).wrapping_sub(u16::from_le_bytes(self.0));
-        (units.saturating_sub(1) as u64) << Self::SHIFT
-    }
-}
-
-/// An instant in five bytes, to about 4 ms.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Date(pub(super) [u8; 5]);
-
-impl Date {
-    const SHIFT: u32 = 22;
-
-    pub(super) const fn at(now: Instant) -> Self {
-        let bytes = (now.0 >> Self::SHIFT).to_le_bytes();
-        let [low @ .., _, _, _] = bytes;
-        Self(low)
-    }
-
-    pub(super) const fn nanos_until(self, now: Instant) -> u64 {
-        let [a, b, c, d, e] = self.0;
-        let units = u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]);
-        (now.0 >> Self::SHIFT).saturating_sub(units) << Self::SHIFT
+        (self.0 as u64) << UNIT_SHIFT
     }
 }

@@ -7,10 +7,15 @@
 //! A peer may still name an id for a while after it was freed, so the counter steps over the
 //! stretches of ids where that can be.
 
-use super::store::{Memory, Owned, Tick};
-use super::{rules::LONGEST_HOLD, time::Instant};
+use super::{
+    rules::LONGEST_HOLD,
+    store::{Memory, Owned},
+    time::Instant,
+};
 
 const LAST_ID: u32 = 0x7fff_ffff;
+
+/// The range of ids is cut into this many regions, and each remembers only its highest freed id.
 const REGIONS: usize = 128;
 const REGION_SHIFT: u32 = 31 - REGIONS.ilog2();
 
@@ -23,16 +28,12 @@ fn region(id: u32) -> usize {
 struct Recent {
     highest: u32,
     /// When all of them may be used again.
-    until: Tick,
-    /// Whether it has had ids that are not behind the counter: inherited, or of an earlier round.
-    is_used: bool,
+    until: Instant,
 }
 
 pub(super) struct WireIds<M: Memory> {
     /// The id to try next.
-    pub(super) next: u32,
-    /// Whether its region is used, so that it has to be looked up.
-    pub(super) may_be_in_use: bool,
+    next: u32,
     recent: Owned<M, Recent, REGIONS>,
 }
 
@@ -40,18 +41,19 @@ impl<M: Memory> WireIds<M> {
     pub(super) fn starting_near(random: u32) -> Option<Self> {
         Some(Self {
             next: (random & LAST_ID).max(1),
-            may_be_in_use: false,
             recent: M::block(|_| Recent::default())?,
         })
     }
 
-    pub(super) fn note_in_use(&mut self, id: u32) {
-        if let Some(recent) = self.recent.items.get_mut(region(id)) {
-            recent.is_used = true;
-            self.may_be_in_use |= region(id) == region(self.next);
+    /// Leaves the region of an inherited id. Whoever handed that out has lately freed others near
+    /// it, and there is no telling which.
+    pub(super) fn keep_away_from(&mut self, inherited: u32) {
+        if region(inherited) == region(self.next) {
+            self.next = (self.next.wrapping_add(1 << REGION_SHIFT) & LAST_ID).max(1);
         }
     }
 
+    /// Moves past an id that has been handed out.
     pub(super) fn advance(&mut self, now: Instant) {
         self.next = self.next.wrapping_add(1);
         if self.next.trailing_zeros() >= REGION_SHIFT {
@@ -59,9 +61,8 @@ impl<M: Memory> WireIds<M> {
         }
     }
 
-    /// Advances until the next id is not in use.
-    #[cold]
-    pub(super) fn skip_while(&mut self, now: Instant, is_in_use: impl Fn(u32) -> bool) {
+    /// The id to hand out next, which is not in use.
+    pub(super) fn next_unused(&mut self, now: Instant, is_in_use: impl Fn(u32) -> bool) -> u32 {
         let mut stride: u32 = 1;
         while is_in_use(self.next) {
             let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
@@ -70,17 +71,16 @@ impl<M: Memory> WireIds<M> {
             // Old ids come in runs as long as the map, too long to walk one by one.
             stride = stride.saturating_add(stride / 8).saturating_add(1);
         }
+        self.next
     }
 
     /// Moves to the first id, in this region or a later one, that is above all those freed lately.
     /// There is none only if the last id of every region was.
-    #[cold]
     fn enter_region(&mut self, now: Instant) {
-        self.note_in_use(self.next.wrapping_sub(1));
         let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
             let recent = self.recent.items.get(number)?;
-            let id = if recent.until <= now.tick() {
+            let id = if recent.until <= now {
                 (number as u32) << REGION_SHIFT
             } else {
                 recent.highest.saturating_add(1)
@@ -89,28 +89,20 @@ impl<M: Memory> WireIds<M> {
         };
         let next = ahead.find_map(first_clear);
         self.next = next.unwrap_or(self.next & LAST_ID).max(1);
-        let recent = self.recent.items.get(region(self.next));
-        self.may_be_in_use = recent.is_none_or(|it| it.is_used);
     }
 
+    /// Keeps an id that was freed from being handed out for the longest hold.
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
         if let Some(recent) = self.recent.items.get_mut(region(id)) {
-            if id > recent.highest || recent.until <= now.tick() {
+            if id > recent.highest || recent.until <= now {
                 recent.highest = id;
             }
-            recent.until = now.after(LONGEST_HOLD);
-            if id >= self.next {
-                self.step_over(id, now);
+            recent.until = now.deadline_in(LONGEST_HOLD);
+            if id >= self.next && region(id) == region(self.next) {
+                self.next = id;
+                self.advance(now);
             }
-        }
-    }
-
-    #[cold]
-    fn step_over(&mut self, id: u32, now: Instant) {
-        if region(id) == region(self.next) {
-            self.next = id;
-            self.advance(now);
         }
     }
 }

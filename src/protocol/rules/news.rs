@@ -13,12 +13,15 @@ pub(crate) enum News {
     Rejected {
         by: End,
         reason: u16,
-        resends: u8,
     },
-    Overdue {
+    /// An end has asked for more time, and has not answered in the usual time. It may yet.
+    Waiting {
+        by: End,
+    },
+    /// An end has not answered, and the other has given up.
+    Unanswered {
         what: Unanswered,
         by: End,
-        resends: u8,
     },
 }
 

@@ -9,7 +9,7 @@ use core::{
 
 use super::super::{
     mad::{End, Mad, Message},
-    time::{Date, Instant},
+    time::Instant,
 };
 
 /// The top five bytes of a service id. The rest is a port space and a port, or else a QP number.
@@ -21,6 +21,10 @@ const IPV4_MAPPED: u128 = Ipv4Addr::UNSPECIFIED.to_ipv6_mapped().to_bits();
 /// The peer's IP address or else its GID, with IPv4 mapped into IPv6. Zero if it is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Peer(pub [u8; 16]);
+
+impl Peer {
+    pub(crate) const UNKNOWN: Self = Self([0; 16]);
+}
 
 impl fmt::Display for Peer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -69,25 +73,24 @@ pub struct Opening {
     pub opened_by: Option<End>,
     /// The card's port, or 0 if it is unknown.
     pub port: u8,
-    pub(crate) began: Date,
+    pub(crate) began: Instant,
 }
 
 impl Opening {
     /// Nothing is known.
     pub const UNKNOWN: Self = Self {
-        peer: Peer([0; 16]),
+        peer: Peer::UNKNOWN,
         service: Service::Unknown,
         opened_by: None,
         port: 0,
-        began: Date([0; 5]),
+        began: Instant::ORIGIN,
     };
 
     /// What any message shows that `sender` sent through `port`. Only requests name a service.
-    #[inline(always)]
     pub fn of(mad: &Mad, message: Message, sender: End, port: u8, now: Instant) -> Self {
         let seen = Self {
             port,
-            began: Date::at(now),
+            began: now,
             ..Self::UNKNOWN
         };
         if !matches!(message, Message::Req | Message::SidrReq) {
@@ -107,7 +110,6 @@ impl Opening {
             End::Peer => addresses.first_chunk::<16>(),
             End::Function => addresses.last_chunk(),
         };
-        // As a number, which the compiler does not take apart byte by byte.
         let peer = match (service, *version, ip_version >> 4, address) {
             (Service::Port(_), 0, 4, Some(&address)) => {
                 IPV4_MAPPED | u128::from(u128::from_be_bytes(address) as u32)
@@ -125,9 +127,14 @@ impl Opening {
         }
     }
 
+    /// Whether it was seen at all, which it was not if the C code served it.
+    pub(crate) fn is_known(&self) -> bool {
+        self.port != 0
+    }
+
     /// Nanoseconds since the request, if that is known.
     pub fn age(&self, now: Instant) -> Option<u64> {
-        (self.port != 0).then(|| self.began.nanos_until(now))
+        self.is_known().then(|| now.nanos_since(self.began))
     }
 }
 

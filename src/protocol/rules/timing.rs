@@ -4,7 +4,6 @@
 
 use super::super::{
     mad::Mad,
-    store::Tick,
     time::{Instant, Span},
 };
 
@@ -25,17 +24,6 @@ const fn nanos_of(exponent: u8) -> u64 {
     4096 << (exponent & 31)
 }
 
-/// The same as a [`Span`]. It has a place for every byte, so that a lookup needs no mask.
-#[expect(clippy::indexing_slicing, reason = "it is worked out at build time")]
-const SPANS: [Span; 256] = {
-    let (mut spans, mut exponent) = ([Span(0); 256], 0);
-    while exponent < spans.len() {
-        spans[exponent] = Span::covering(nanos_of(exponent as u8));
-        exponent += 1;
-    }
-    spans
-};
-
 /// The time of a message, and the least hold then in force.
 #[derive(Clone, Copy)]
 pub(crate) struct Moment {
@@ -44,9 +32,9 @@ pub(crate) struct Moment {
 }
 
 impl Moment {
-    fn after(self, units: u32) -> Tick {
-        let span = Span(units).max(self.min_hold).min(LONGEST_HOLD);
-        self.now.after(span)
+    /// The deadline after `span`, within the least and the longest hold.
+    fn deadline_in(self, span: Span) -> Instant {
+        (self.now).deadline_in(span.max(self.min_hold).min(LONGEST_HOLD))
     }
 }
 
@@ -71,7 +59,6 @@ impl Timing {
         retries: 15,
     };
 
-    #[inline(always)]
     pub(crate) fn of(req: &Mad) -> Self {
         Self {
             response: req.req_remote_timeout().max(req.req_local_timeout()),
@@ -83,7 +70,7 @@ impl Timing {
 
     /// The time from one transmission to the next, in the units of a [`Span`].
     fn interval(&self) -> u32 {
-        let units = |exponent: u8| SPANS.get(usize::from(exponent)).map_or(0, |it| it.0);
+        let units = |exponent| Span::covering(nanos_of(exponent)).0;
         units(self.response).wrapping_add(units(self.ack))
     }
 
@@ -100,19 +87,19 @@ impl Timing {
     }
 
     /// When the resends of a message are over.
-    pub(crate) fn window_end(&self, at: Moment) -> Tick {
-        at.after(self.window().0)
+    pub(crate) fn window_end(&self, at: Moment) -> Instant {
+        at.deadline_in(self.window())
     }
 
     /// When no straggler can follow a connection's last message any more.
-    pub(crate) fn hold_end(&self, at: Moment) -> Tick {
-        at.after(self.interval().wrapping_mul(2))
+    pub(crate) fn hold_end(&self, at: Moment) -> Instant {
+        at.deadline_in(Span(self.interval().wrapping_mul(2)))
     }
 
     /// Whether REPs spread over `nanos` were resent to the end, so that the handshake failed.
     /// REPs that stop early suggest that data arrived in place of the RTU. Time is judged, not
     /// the count, since some never reach the map. `mra` is the service timeout of an MRA, or 0.
-    pub(crate) fn replies_ran_out(self, mra: u8, nanos: u64) -> bool {
+    pub(crate) fn reps_ran_out(self, mra: u8, nanos: u64) -> bool {
         let interval = match mra {
             0 => nanos_of(self.reply),
             service => nanos_of(service).saturating_add(nanos_of(self.ack)),

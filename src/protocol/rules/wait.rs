@@ -1,60 +1,68 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A deadline, and before it the time when an awaited answer is overdue.
+//! What a connection is waiting for, and for how long.
 
-use super::super::store::Tick;
+use super::super::{mad::End, time::Instant};
 
-/// An answer is overdue one window after the first transmission, when its sender has given up.
-/// Resends and MRAs move only the deadline, so that a failure is reported long before that.
+/// The wait that a message begins. Resends and MRAs lengthen it, and the answer ends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Wait {
-    /// The next time that anything happens.
-    pub(crate) due: Tick,
-    /// The ticks from then to the deadline.
-    pub(crate) grace: u16,
+    /// When it began.
+    pub(crate) since: Instant,
+    /// When to see whether the answer has failed to come, or never if none is expected.
+    pub(crate) overdue: Instant,
+    /// When no more messages can come.
+    pub(crate) deadline: Instant,
+    /// The longest service timeout that an MRA has asked for, or 0.
+    pub(crate) mra_timeout: u8,
     pub(crate) resends: u8,
-    /// Whether an answer is overdue at `due`.
-    pub(crate) expects_answer: bool,
+    /// The end that is listed among the failures as slow to answer, if one is.
+    pub(crate) slow_end: Option<End>,
 }
 
 impl Wait {
-    pub(crate) const FOR_EVER: Self = Self::until(Tick::NEVER);
-
-    pub(crate) const fn until(due: Tick) -> Self {
+    /// A wait for stragglers only.
+    pub(crate) const fn until(now: Instant, deadline: Instant) -> Self {
         Self {
-            due,
-            grace: 0,
+            since: now,
+            overdue: Instant::NEVER,
+            deadline,
+            mra_timeout: 0,
             resends: 0,
-            expects_answer: false,
+            slow_end: None,
         }
     }
 
-    pub(crate) const fn for_answer(due: Tick) -> Self {
+    pub(crate) const fn for_ever(now: Instant) -> Self {
+        Self::until(now, Instant::NEVER)
+    }
+
+    pub(crate) const fn for_answer(now: Instant, deadline: Instant) -> Self {
         Self {
-            expects_answer: true,
-            ..Self::until(due)
+            overdue: deadline,
+            ..Self::until(now, deadline)
         }
     }
 
-    pub(crate) fn deadline(&self) -> Tick {
-        Tick(self.due.0.saturating_add(self.grace.into()))
+    /// The next time that anything happens.
+    pub(crate) fn due(&self) -> Instant {
+        self.overdue.min(self.deadline)
     }
 
     /// Moves the deadline, but never sooner.
-    pub(crate) fn extend(&mut self, deadline: Tick) {
-        let grace = deadline.0.saturating_sub(self.due.0);
-        self.grace = self.grace.max(grace.try_into().unwrap_or(u16::MAX));
+    pub(crate) fn extend(&mut self, deadline: Instant) {
+        self.deadline = self.deadline.max(deadline);
     }
 
     /// The awaited message was sent again.
-    pub(crate) fn resend(&mut self, deadline: Tick) {
+    pub(crate) fn resend(&mut self, deadline: Instant) {
         self.resends = self.resends.saturating_add(1);
         self.extend(deadline);
     }
 
-    /// Leaves only the deadline, and says whether an answer was still expected.
-    pub(crate) fn settle(&mut self) -> bool {
-        (self.due, self.grace) = (self.deadline(), 0);
-        core::mem::take(&mut self.expects_answer)
+    /// Leaves only the deadline.
+    pub(crate) fn expect_no_answer(&mut self) {
+        self.overdue = Instant::NEVER;
+        self.slow_end = None;
     }
 }

@@ -7,175 +7,200 @@
 //! state that is stale or false cannot add a mapping, and restoring it twice changes nothing.
 
 mod codec;
+mod field;
+mod format_1;
 mod record;
 
 pub use super::rules::Interim;
 pub use codec::{Damaged, SIZE, VERSION};
-pub use record::{Listed, Record};
+pub use record::Record;
 
 use record::Item;
 
 use super::{
-    accounts::ACCOUNTS,
+    entry::Entry,
     figures::Figure,
-    function::Function,
-    host::Host,
+    function::{Function, Owner},
+    host::{moment, Host},
     id_map::IdMap,
-    lock::{retry, Lock},
+    lock::{with_memory, Lock},
     mad::UNKNOWN,
-    rules::{News, Wait, LONGEST_HOLD},
-    store::{Full, Memory, Tick},
+    requests::{self, Filed},
+    rules::{resume, News, QpStatus, Wait, LONGEST_HOLD},
+    store::{Full, Memory},
+    time::Instant,
 };
 
-/// The most records in one page.
-pub const PAGE_LEN: usize = 2 * super::id_map::PAGE_LEN + Figure::ALL.len() + super::failures::KEPT;
-
-/// One page of a map's records, or `None` past the last. The map must not change between pages.
-pub fn page<M: Memory>(map: &IdMap<M>, number: usize) -> Option<impl Iterator<Item = Record> + '_> {
-    let entries = map.entries.page(number);
+/// Visits one page of a map's records, and returns whether there is such a page. The map must not
+/// change between pages.
+pub fn visit_page<M: Memory>(map: &IdMap<M>, number: usize, visit: &mut dyn FnMut(Record)) -> bool {
+    let entries = map.entries.table.page(number);
     let requests = map.requests.table.page(number);
-    // The account after the last function's is for what named none.
-    let account = (number < ACCOUNTS).then(|| Function::new(number as i32));
-    if entries.is_none() && requests.is_none() && account.is_none() {
-        return None;
+    let has_account = number < Owner::POSITIONS;
+    let is_page = entries.is_some() || requests.is_some() || has_account;
+
+    let mut visit_if_live = |owner: Owner, item| {
+        if map.accounts.is_current(owner) {
+            let function = owner.known_function();
+            visit(Record { function, item });
+        }
+    };
+    for entry in entries.into_iter().flatten() {
+        let item = Item::Entry {
+            sl_cm_id: entry.sl_cm_id,
+            pv_cm_id: entry.pv_cm_id,
+            connection: entry.connection,
+        };
+        visit_if_live(entry.owner, item);
     }
-    let entries = entries.into_iter().flatten().map(|entry| {
-        let (sl_cm_id, pv_cm_id, connection) = (entry.sl_cm_id, entry.pv_cm_id, entry.connection);
-        (
-            entry.owner,
-            Item::Entry {
-                sl_cm_id,
-                pv_cm_id,
-                connection,
-            },
-        )
-    });
-    let requests = requests.into_iter().flatten();
-    let live = entries
-        .chain(requests.map(|filed| {
-            (
-                filed.owner,
-                Item::Request {
-                    record: filed.record,
-                },
-            )
-        }))
-        .filter(|(owner, _)| map.accounts.is_current(*owner))
-        .map(|(owner, item)| Record {
-            function: owner.known_function(),
-            item,
-        });
-    Some(
-        live.chain(
-            account
-                .into_iter()
-                .flat_map(|function| account_records(map, function)),
-        ),
-    )
+    for &Filed { record, owner, .. } in requests.into_iter().flatten() {
+        visit_if_live(owner, Item::Request { record });
+    }
+    if has_account {
+        // The account after the last function's is for what named none.
+        let function = Function::new(number as i32);
+        visit_account(map, function, |item| visit(Record { function, item }));
+    }
+    is_page
 }
 
-fn account_records<M: Memory>(
+fn visit_account<M: Memory>(
     map: &IdMap<M>,
     function: Option<Function>,
-) -> impl Iterator<Item = Record> + '_ {
+    mut visit: impl FnMut(Item),
+) {
     let account = map.accounts.of(function);
-    let counters = Figure::ALL
-        .iter()
-        .filter(|it| !it.is_gauge())
-        .filter_map(move |&figure| {
-            let value = match (figure, function) {
-                (Figure::Peak, None) => map.peak(),
-                _ => account.stats.get(figure),
-            };
-            (value != 0).then_some(Item::Counter { figure, value })
-        });
-    let quota = account.quota.map(|quota| Item::Quota { quota });
-    let failures = map.accounts.failures(function).iter().rev();
-    let items = counters
-        .chain(quota)
-        .chain(failures.map(|&failure| Item::Failure { failure }));
-    items.map(move |item| Record { function, item })
+    for figure in Figure::ALL {
+        let value = match (figure, function) {
+            (Figure::Peak, None) => map.entries.peak,
+            _ => account.stats.get(figure),
+        };
+        if value != 0 && !figure.is_gauge() {
+            visit(Item::Counter { figure, value });
+        }
+    }
+    if let Some(quota) = account.quota {
+        visit(Item::Quota { quota });
+    }
+    for &failure in map.accounts.failures(function).iter().rev() {
+        // The answer that a provisional row waits for may pass unseen.
+        if !failure.is_provisional() {
+            visit(Item::Failure { failure });
+        }
+    }
 }
 
 /// Merges one record into a map that has taken over from the C code.
 pub fn restore(lock: &mut impl Lock, record: &Record, interim: Interim) -> Result<(), Full> {
-    retry(
-        lock,
-        |map| &mut map.requests.table,
-        |map, host| map.restore(host, record, interim),
-    )
+    let attempt = |map: &mut IdMap<_>, host: &mut _| merge(map, host, record, interim);
+    with_memory(lock, |map| &mut map.requests.table, attempt)
 }
 
-/// No deadline is further off than a message could have set it.
-fn clamp(wait: &mut Wait, host: &impl Host) {
-    let latest = host.now().after(LONGEST_HOLD);
-    if wait.due != Tick::NEVER && wait.deadline() > latest {
-        *wait = Wait::until(latest);
+fn merge<M: Memory>(
+    map: &mut IdMap<M>,
+    host: &mut impl Host,
+    saved: &Record,
+    interim: Interim,
+) -> Result<(), Full> {
+    let function = saved.function;
+    let account = map.accounts.of_mut(function);
+    match saved.item {
+        Item::Entry {
+            sl_cm_id,
+            pv_cm_id,
+            connection,
+        } => {
+            let entry = Entry {
+                owner: account.owner,
+                sl_cm_id,
+                pv_cm_id,
+                connection,
+            };
+            merge_entry(map, host, entry, interim);
+        }
+        Item::Request { record } => merge_request(map, host, function, record)?,
+        Item::Counter {
+            figure: Figure::Peak,
+            value,
+        } => match function {
+            Some(_) => account.stats.raise_peak(value),
+            None => map.entries.peak = map.entries.peak.max(value),
+        },
+        Item::Counter { figure, value } => {
+            let bit = 1 << figure as u8;
+            if account.restored & bit == 0 {
+                account.restored |= bit;
+                account.stats.add(figure, value);
+            }
+        }
+        Item::Quota { quota } => account.quota = account.quota.or(Some(quota)),
+        Item::Failure { failure } => map.accounts.failures_mut(function).add_older(failure),
+    }
+    Ok(())
+}
+
+fn merge_entry<M: Memory>(
+    map: &mut IdMap<M>,
+    host: &mut impl Host,
+    mut saved: Entry,
+    interim: Interim,
+) -> Option<()> {
+    let (handle, present) = map.entries.by_sl_cm_id(saved.owner, saved.sl_cm_id)?;
+    if present.pv_cm_id != saved.pv_cm_id || !present.connection.is_inherited() {
+        return None;
+    }
+    clamp(&mut saved.connection.wait, host.now());
+    let mut resumed = resume(saved.connection, &present.connection, interim, moment(host))?;
+
+    // Records come in no order, and connections may have been made since the take-over.
+    let user = resumed
+        .qpn
+        .and_then(|qpn| map.entries.by_qp(saved.owner, qpn));
+    let is_newest =
+        user.is_none_or(|(_, user)| user.connection.opening.began <= resumed.opening.began);
+    let had_qp = resumed.qp_status == QpStatus::Held;
+    if had_qp {
+        resumed.qp_status = QpStatus::Unknown;
+    }
+    map.update(host, handle, |connection| {
+        *connection = resumed;
+        News::None
+    });
+    if had_qp && is_newest {
+        map.entries.claim_qp(host, &mut map.accounts, handle);
+    }
+    Some(())
+}
+
+fn merge_request<M: Memory>(
+    map: &mut IdMap<M>,
+    host: &impl Host,
+    function: Option<Function>,
+    mut record: requests::Record,
+) -> Result<(), Full> {
+    let IdMap {
+        requests, accounts, ..
+    } = map;
+    clamp(&mut record.wait, host.now());
+    // The answer may have passed unseen.
+    record.wait.expect_no_answer();
+
+    // The C code's copy of it has no GUID.
+    let guid = record.request.guid;
+    let owner = accounts.of(function).owner;
+    let copy = requests.inherited(record.peer_cm_id);
+    if let Some((copy, _)) = copy.filter(|(_, copy)| copy.owner == owner || guid == UNKNOWN) {
+        requests.remove(copy);
+    }
+    match requests.sent_by(guid, record.peer_cm_id) {
+        Some(_) => Ok(()),
+        None => requests.record(accounts, function, record),
     }
 }
 
-impl<M: Memory> IdMap<M> {
-    fn restore(
-        &mut self,
-        host: &mut impl Host,
-        saved: &Record,
-        interim: Interim,
-    ) -> Result<(), Full> {
-        let account = self.accounts.of_mut(saved.function);
-        let owner = account.owner;
-        match saved.item {
-            Item::Entry {
-                sl_cm_id,
-                pv_cm_id,
-                mut connection,
-            } => {
-                clamp(&mut connection.wait, host);
-                let found = self.by_sl_cm_id(owner, sl_cm_id);
-                if let Some((handle, _)) = found.filter(|(_, entry)| entry.pv_cm_id == pv_cm_id) {
-                    self.update(host, handle, |inherited, at| {
-                        inherited.resume(connection, interim, at);
-                        News::None
-                    });
-                }
-            }
-            Item::Request { mut record } => {
-                clamp(&mut record.wait, host);
-                record.wait.expects_answer &= interim == Interim::Idle;
-                // The C code's copy of it has no GUID.
-                let twin = (self.requests.inherited(record.peer_cm_id))
-                    .filter(|(_, it)| it.owner == owner || record.request.guid == UNKNOWN);
-                if let Some((twin, _)) = twin {
-                    self.requests.remove(twin);
-                }
-                if self
-                    .requests
-                    .sent_by(record.request.guid, record.peer_cm_id)
-                    .is_none()
-                {
-                    self.requests
-                        .record(&mut self.accounts, saved.function, record)?;
-                }
-            }
-            Item::Counter {
-                figure: Figure::Peak,
-                value,
-            } => match saved.function {
-                Some(_) => account.stats.raise_peak(value),
-                None => self.past_peak = self.past_peak.max(value),
-            },
-            Item::Counter { figure, value } => {
-                let bit = 1 << figure as u8;
-                if account.restored & bit == 0 {
-                    account.restored |= bit;
-                    account.stats.add(figure, value);
-                }
-            }
-            Item::Quota { quota } => account.quota = account.quota.or(Some(quota)),
-            Item::Failure { failure } => self
-                .accounts
-                .failures_mut(saved.function)
-                .add_older(failure),
-        }
-        Ok(())
+/// No deadline is further off than a message could have set it.
+fn clamp(wait: &mut Wait, now: Instant) {
+    if wait.deadline != Instant::NEVER {
+        wait.deadline = wait.deadline.min(now.deadline_in(LONGEST_HOLD));
     }
 }

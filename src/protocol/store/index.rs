@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The buckets of a table's two hash indexes, and the hash.
+//! The buckets of a table's hash indexes, and the hash.
 //!
 //! The buckets grow and shrink by linear hashing, a page at a time, so nothing ever rehashes more
 //! than one page's chains.
@@ -12,39 +12,21 @@ use super::{
     slab::Handle,
 };
 
-/// The buckets of each index in one page.
-const BUCKETS: usize = 512;
+/// The buckets in one page. Each index of the table has an equal share of them.
+const PAGE_BUCKETS: usize = 1024;
 
-/// Selects a value's first key, and its index.
-pub(crate) const FIRST: bool = false;
-/// Selects the second.
-pub(crate) const SECOND: bool = true;
+/// Leads to the next value of a hash chain, from a bucket or from a value.
+pub(super) type Link = Cell<Handle>;
 
-/// Where a chain of each index goes on, from a bucket or from a value.
-#[derive(Default)]
-pub(crate) struct Chains([Cell<Handle>; 2]);
+pub(super) type Page<M> = Owned<M, Link, PAGE_BUCKETS>;
 
-impl Chains {
-    #[expect(clippy::indexing_slicing, reason = "a bool is 0 or 1")]
-    pub(super) fn of(&self, by: bool) -> &Cell<Handle> {
-        &self.0[usize::from(by)]
-    }
-
-    /// Puts the value that has these at the start of a bucket's chain.
-    pub(super) fn enter(&self, by: bool, bucket: Bucket<'_>, handle: Handle) {
-        bucket.inspect(|it| self.of(by).set(it.replace(handle)));
-    }
+pub(super) fn new_page<M: Memory>() -> Option<Page<M>> {
+    M::block(|_| Cell::new(Handle::END))
 }
 
-pub(super) type Bucket<'a> = Option<&'a Cell<Handle>>;
-pub(super) type Page<M> = Owned<M, Chains, BUCKETS>;
-
-/// What finds a value. Words that a key does not need are 0, and cost nothing.
+/// What finds a value. Words that a key does not need are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Key(pub u32, pub u32, pub u32, pub u32);
-
-/// A value's [`FIRST`] and [`SECOND`] keys, where it has them.
-pub(crate) type Keys = [Option<Key>; 2];
 
 /// The random secret of a table's hash.
 #[derive(Clone, Copy, Debug)]
@@ -68,58 +50,63 @@ impl HashKey {
     }
 }
 
-pub(super) struct Index<M: Memory> {
+/// The buckets of `KEYS` indexes, which grow and shrink together.
+pub(super) struct Indexes<M: Memory, const KEYS: usize> {
     pages: M::Directory<Page<M>>,
     /// It never has fewer.
     least_pages: usize,
-    /// The hash bits that would number the pages if there were a power of two of them.
-    mask: u32,
-    /// Fewer values than this can spare a page.
-    pub(super) sparse_below: usize,
+    /// The bits that would number the pages if there were a power of two of them.
+    page_mask: usize,
     hash_key: HashKey,
 }
 
-impl<M: Memory> Index<M> {
+#[expect(clippy::arithmetic_side_effects, reason = "it divides by a constant")]
+impl<M: Memory, const KEYS: usize> Indexes<M, KEYS> {
+    /// The buckets that each index has in one page.
+    const BUCKETS: usize = PAGE_BUCKETS / KEYS;
+
     pub(super) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
-        let least_pages = least_buckets.div_ceil(BUCKETS);
-        let mut index = Self {
+        let least_pages = least_buckets.div_ceil(Self::BUCKETS);
+        let mut indexes = Self {
             pages: Directory::with_room(least_pages)?,
             least_pages,
-            mask: 0,
-            sparse_below: 0,
+            page_mask: 0,
             hash_key,
         };
         for _ in 0..least_pages {
-            index.pages.push(M::block(|_| Chains::default())?);
+            indexes.pages.push(new_page::<M>()?);
         }
-        index.count_pages();
-        Some(index)
+        indexes.update_mask();
+        Some(indexes)
     }
 
-    /// It is in the key's own page or, if that is not there yet, in its buddy.
-    #[inline(always)]
-    pub(super) fn bucket(&self, by: bool, key: Option<Key>) -> Bucket<'_> {
-        let hash = self.hash_key.hash(key?);
-        let number = ((hash >> BUCKETS.ilog2()) & self.mask) as usize;
-        let page = (self.pages.get(number)).or_else(|| self.buddy(number));
-        Some(page?.items.get(hash as usize % BUCKETS)?.of(by))
+    fn update_mask(&mut self) {
+        self.page_mask = self.pages.len().next_power_of_two().wrapping_sub(1);
     }
 
+    /// A key's bucket, which is in the key's own page or, if that is not there yet, in its buddy.
+    pub(super) fn bucket(&self, index: usize, key: Key) -> Option<&Link> {
+        let hash = self.hash_key.hash(key) as usize;
+        let number = (hash / Self::BUCKETS) & self.page_mask;
+        let page = self.pages.get(number).or_else(|| self.buddy(number))?;
+        let first = index.wrapping_mul(Self::BUCKETS);
+        page.items.get(first.wrapping_add(hash % Self::BUCKETS))
+    }
+
+    /// The buckets of a page, for each index in turn.
+    pub(super) fn buckets_of(page: &Page<M>) -> impl Iterator<Item = &[Link]> {
+        page.items.chunks_exact(Self::BUCKETS)
+    }
+
+    /// Whether `len` values use up the buckets.
     pub(super) fn is_full(&self, len: usize) -> bool {
-        len / BUCKETS >= self.pages.len()
+        len / Self::BUCKETS >= self.pages.len()
     }
 
     /// What it lacks to hold more than `len` values.
     pub(super) fn shortage(&self, len: usize) -> Option<Shortage> {
         self.is_full(len)
             .then(|| Shortage::Page(next_room(&self.pages)))
-    }
-
-    fn count_pages(&mut self) {
-        let pages = self.pages.len();
-        self.mask = pages.next_power_of_two().wrapping_sub(1) as u32;
-        let spare = if pages > self.least_pages { pages } else { 0 };
-        self.sparse_below = spare.saturating_mul(BUCKETS / 8);
     }
 
     /// The page that has another's values until that is added. Its number lacks the top bit.
@@ -132,15 +119,20 @@ impl<M: Memory> Index<M> {
         let number = self.pages.len();
         if enlarge(&mut self.pages, directory) {
             self.pages.push(page);
-            self.count_pages();
+            self.update_mask();
         }
         number
     }
 
-    /// Takes the last page away. The caller must rehash it.
-    pub(super) fn shrink(&mut self) -> Option<Page<M>> {
+    /// Takes the last page away if `len` values use less than an eighth of the buckets. The caller
+    /// must rehash it.
+    pub(super) fn shrink(&mut self, len: usize) -> Option<Page<M>> {
+        let pages = self.pages.len();
+        if pages <= self.least_pages || len >= pages.saturating_mul(Self::BUCKETS / 8) {
+            return None;
+        }
         let page = self.pages.pop();
-        self.count_pages();
+        self.update_mask();
         page
     }
 }

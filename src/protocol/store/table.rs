@@ -1,69 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The table, which keeps a slab, two indexes and its queues in step.
+//! The table, which keeps a slab, its indexes and its queues in step.
 
-use core::mem::replace;
+use core::{array, cell::Cell};
 
 use super::{
-    index::{Bucket, Chains, HashKey, Index, Key, Keys, Page, FIRST, SECOND},
-    memory::{Block, Directory, Full, Memory, Owned, Shortage},
-    rings::{Links, Nodes, Rings},
-    slab::{Chunk, Chunks, Handle, Handles, Head, Slab, SLOTS},
-    wheel::Tick,
+    super::time::Instant,
+    index::{new_page, HashKey, Indexes, Key, Link, Page},
+    lists::{Links, Lists, Nodes},
+    memory::{Directory, Full, Memory, Owned, Shortage},
+    slab::{Chunk, Chunks, Handle, Handles, Slab},
 };
 
 /// What a table needs to know of its values. The default fills a slot that has never been used.
-pub(crate) trait Value: Default {
-    /// Its [`FIRST`] or its [`SECOND`] key, if it has one. Few values may share a key.
-    fn key(&self, by: bool) -> Option<Key>;
+pub(crate) trait Value: Copy + Default {
+    /// Its key in one of the table's indexes, if it has one. Few values may share a key.
+    fn key(&self, index: usize) -> Option<Key>;
 
-    /// When it should come up as due.
-    fn due(&self) -> Tick;
+    /// The queue that it belongs in.
+    fn queue(&self) -> usize;
 
-    /// Both of its keys.
-    fn keys(&self) -> Keys {
-        [self.key(FIRST), self.key(SECOND)]
-    }
+    /// When it should come up as due: at the start of a tick, or never.
+    fn due(&self) -> Instant;
 }
 
-/// When a value is due, and any queue that it must move to the end of.
-type Placing = (Tick, Option<usize>);
-
-#[derive(Default)]
-#[repr(C)]
-pub(crate) struct Slot<T> {
+pub(crate) struct Slot<T, const KEYS: usize> {
     queue: Links,
-    next: Chains,
+    /// The next value in its chain of each index.
+    chains: [Link; KEYS],
     value: T,
 }
 
 /// The memory that meets a [`Shortage`].
-pub(crate) enum Supply<T, M: Memory> {
-    Chunk(Chunk<Slot<T>, M>, Chunks<Slot<T>, M>),
+pub(crate) enum Supply<T, M: Memory, const KEYS: usize> {
+    Chunk(Chunk<Slot<T, KEYS>, M>, Chunks<Slot<T, KEYS>, M>),
     Page(Page<M>, M::Directory<Page<M>>),
 }
 
-/// See the [module](super). Its owner may use all queues but the last.
-pub(crate) struct Table<T, M: Memory, const QUEUES: usize> {
-    slab: Slab<Slot<T>, M>,
-    index: Index<M>,
-    len: usize,
+/// See the [module](super). Values may use all queues but the last.
+///
+/// A method that takes a [`Handle`] returns `None` only if an invariant is broken, which
+/// [`Self::take_broken`] then tells.
+pub(crate) struct Table<T, M: Memory, const KEYS: usize, const QUEUES: usize> {
+    slab: Slab<Slot<T, KEYS>, M>,
+    indexes: Indexes<M, KEYS>,
     queues: Owned<M, Links, QUEUES>,
+    len: usize,
 }
 
-impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
+impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KEYS, QUEUES> {
     /// The queue that [`Self::condemn`] adds to.
     const CONDEMNED: usize = QUEUES - 1;
 
     /// An empty table, or `None` for lack of memory. Each index keeps at least so many buckets.
     pub(crate) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
-        // A chunk must fit in a page.
-        const { assert!(size_of::<Block<Slot<T>, SLOTS, Head>>() <= 4096) };
         Some(Self {
             slab: Slab::new()?,
-            index: Index::new(hash_key, least_buckets)?,
-            len: 0,
+            indexes: Indexes::new(hash_key, least_buckets)?,
             queues: M::block(Links::empty)?,
+            len: 0,
         })
     }
 
@@ -71,171 +66,174 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
         self.len
     }
 
+    /// The first invariant that was found broken since this was last called.
+    pub(crate) fn take_broken(&self) -> Option<&'static str> {
+        self.slab.invariants.take_broken()
+    }
+
     pub(crate) fn get(&self, handle: Handle) -> Option<&T> {
-        Some(&self.slab.get(handle)?.0.value)
+        Some(&self.slab.get(handle)?.value)
     }
 
-    /// A value, for a change to anything but its keys and when it is due.
-    pub(crate) fn get_mut(&mut self, handle: Handle) -> Option<&mut T> {
-        Some(&mut self.slab.get_mut(handle)?.0.value)
-    }
-
-    /// A value whose [`FIRST`] or [`SECOND`] key is this one.
-    #[inline(always)]
-    pub(crate) fn find(&self, by: bool, key: Key) -> Option<(Handle, &T)> {
-        let mut handle = self.index.bucket(by, Some(key))?.get();
-        loop {
-            let (slot, _) = self.slab.get(handle)?;
-            if slot.value.key(by) == Some(key) {
+    /// A value that has this key in this index.
+    pub(crate) fn find(&self, index: usize, key: Key) -> Option<(Handle, &T)> {
+        let mut handle = self.bucket(index, key)?.get();
+        while handle != Handle::END {
+            let slot = self.slab.get(handle)?;
+            if slot.value.key(index) == Some(key) {
                 return Some((handle, &slot.value));
             }
-            // With this exit, the compiler sees that a caller's `get` has been done already.
-            handle = Some(slot.next.of(by).get()).filter(|&it| it != Handle::END)?;
+            handle = slot.chains.get(index)?.get();
         }
+        None
     }
 
     /// One short page of the values, or `None` past the last. Values never move, so a reader may
     /// let others change the table between pages, and still sees once each value that stays.
     pub(crate) fn page(&self, number: usize) -> Option<impl Iterator<Item = &T>> {
-        Some(self.slab.taken(number)?.filter_map(|it| self.get(it)))
+        let handles = self.slab.taken(number)?;
+        Some(handles.filter_map(|handle| self.get(handle)))
     }
 
-    /// Adds a value with these keys. `fill` builds it in its slot, and names the queue that it goes
-    /// to the end of. On an error nothing has changed, and `fill` has not run.
-    #[inline(always)]
-    pub(crate) fn insert(
-        &mut self,
-        [first, second]: Keys,
-        fill: impl FnOnce(&mut T) -> usize,
-    ) -> Result<Handle, Full> {
-        if self.index.is_full(self.len) {
+    /// Adds a value, at the end of its queue. On an error nothing has changed.
+    pub(crate) fn insert(&mut self, value: &T) -> Result<Handle, Full> {
+        if self.indexes.is_full(self.len) {
             return Err(Full);
         }
-        let first = self.index.bucket(FIRST, first);
-        let second = self.index.bucket(SECOND, second);
-        let (handle, slot, head) = self.slab.take().ok_or(Full)?;
-        let is_full = head.vacant.get() == 0;
-        slot.next.enter(FIRST, first, handle);
-        slot.next.enter(SECOND, second, handle);
-        let (queue, due) = (fill(&mut slot.value), slot.value.due());
-        let last = slot.queue.enter(&self.queues.items, queue, handle.0);
-        let is_sooner = head.set_due(handle, due);
-        self.rings().set_next(last, handle.0);
+        let handle = self.slab.take().ok_or(Full)?;
+        self.slab.get_mut(handle).ok_or(Full)?.value = *value;
         self.len = self.len.wrapping_add(1);
-        if is_full {
-            self.slab.file(handle.chunk());
+        for index in 0..KEYS {
+            self.chain(index, value.key(index), handle);
         }
-        if is_sooner {
-            self.slab.schedule(handle.chunk(), due);
-        }
+        self.queues().push(value.queue(), handle.0);
+        self.slab.set_due(handle, value.due());
         Ok(handle)
     }
 
-    /// Lets `change` alter anything but a value's keys.
-    #[inline(always)]
-    pub(crate) fn update(&mut self, handle: Handle, change: impl FnOnce(&mut T) -> Placing) {
-        let Some((slot, head)) = self.slab.get_mut(handle) else {
-            return;
-        };
-        let (due, queue) = change(&mut slot.value);
-        let is_sooner = head.set_due(handle, due);
-        if let Some(queue) = queue {
-            let old = slot.queue.clone();
-            match slot.queue.enter(&self.queues.items, queue, handle.0) {
-                last if last == handle.0 => slot.queue = old,
-                last => {
-                    let rings = self.rings();
-                    rings.bypass(&old);
-                    rings.set_next(last, handle.0);
-                }
-            }
-        }
-        if is_sooner {
-            self.slab.schedule(handle.chunk(), due);
-        }
-    }
-
-    /// Lets `change` alter a value's keys.
-    pub(crate) fn rekey(&mut self, handle: Handle, change: impl FnOnce(&mut T)) {
-        if let Some((slot, _)) = self.slab.get(handle) {
-            for by in [FIRST, SECOND] {
-                self.unchain(by, self.index.bucket(by, slot.value.key(by)), handle, slot);
-            }
-        }
-        if let Some((slot, _)) = self.slab.get_mut(handle) {
-            change(&mut slot.value);
-            for by in [FIRST, SECOND] {
-                let bucket = self.index.bucket(by, slot.value.key(by));
-                slot.next.enter(by, bucket, handle);
-            }
-        }
-    }
-
-    /// Drops each of some values for which `last_look` returns `Some`, and returns the others.
-    #[inline(always)]
-    pub(crate) fn remove_all(
+    /// Lets `change` alter a value, and follows whatever that does to its keys, queue and time.
+    pub(crate) fn update<R>(
         &mut self,
-        some: impl IntoIterator<Item = Handle> + Into<Handles> + Copy,
-        mut last_look: impl FnMut(&T) -> Option<()>,
-    ) -> Handles {
-        let handles: Handles = some.into();
-        let Some(Block { items, head }) = self.slab.chunk(handles.chunk) else {
-            return handles;
-        };
-        let mut gone = handles;
-        for handle in some {
-            match items.get(handle.slot()) {
-                Some(slot) if last_look(&slot.value).is_some() => {
-                    let first = self.index.bucket(FIRST, slot.value.key(FIRST));
-                    let second = self.index.bucket(SECOND, slot.value.key(SECOND));
-                    self.unchain(FIRST, first, handle, slot);
-                    self.unchain(SECOND, second, handle, slot);
-                    self.rings().bypass(&slot.queue);
-                }
-                _ => gone = gone.without([handle].into()),
+        handle: Handle,
+        change: impl FnOnce(&mut T) -> R,
+    ) -> Option<R> {
+        let value = &mut self.slab.get_mut(handle)?.value;
+        let old_keys: [_; KEYS] = array::from_fn(|index| value.key(index));
+        let old_queue = value.queue();
+        let result = change(value);
+        let new_keys: [_; KEYS] = array::from_fn(|index| value.key(index));
+        let new_queue = value.queue();
+        let due = value.due();
+
+        for (index, (&old, &new)) in old_keys.iter().zip(&new_keys).enumerate() {
+            if old != new {
+                self.unchain(index, old, handle);
+                self.chain(index, new, handle);
             }
         }
-        if head.give_back(gone) {
-            self.slab.file(gone.chunk);
+        if old_queue != new_queue {
+            self.queues().move_to(new_queue, handle.0);
         }
-        self.len = self.len.wrapping_sub(gone.len());
-        while self.len < self.index.sparse_below {
-            self.shrink_index();
-        }
-        handles.without(gone)
+        self.slab.set_due(handle, due);
+        Some(result)
     }
 
-    /// Makes whatever leads to a slot in one chain lead to what follows it.
-    #[inline(always)]
-    fn unchain(&self, by: bool, bucket: Bucket<'_>, handle: Handle, slot: &Slot<T>) -> Option<()> {
-        let mut link = bucket?;
-        while link.get() != handle {
-            link = self.slab.get(link.get())?.0.next.of(by);
+    pub(crate) fn remove(&mut self, handle: Handle) -> Option<T> {
+        let value = *self.get(handle)?;
+        for index in 0..KEYS {
+            self.unchain(index, value.key(index), handle);
         }
-        link.set(slot.next.of(by).get());
+        self.queues().unlink(handle.0);
+        self.slab.give_back(handle);
+        self.len = self.len.wrapping_sub(1);
+        if let Some(page) = self.indexes.shrink(self.len) {
+            self.rehash(&page);
+        }
+        Some(value)
+    }
+
+    fn bucket(&self, index: usize, key: Key) -> Option<&Link> {
+        let bucket = self.indexes.bucket(index, key);
+        self.slab.invariants.require(bucket, "a key has no bucket")
+    }
+
+    /// The link that leads on from a value in one index.
+    fn link(&self, index: usize, handle: Handle) -> Option<&Link> {
+        self.slab.get(handle)?.chains.get(index)
+    }
+
+    /// Puts a value at the start of its key's chain, if it has a key.
+    fn chain(&self, index: usize, key: Option<Key>, handle: Handle) -> Option<()> {
+        let bucket = self.bucket(index, key?)?;
+        self.link(index, handle)?.set(bucket.replace(handle));
         Some(())
     }
 
-    fn rings(&self) -> Rings<'_, impl Nodes<'_>> {
-        let links = |node| Some(&self.slab.get(Handle(node))?.0.queue);
-        Rings(&self.queues.items, links)
+    /// Takes a value out of its key's chain, if it has a key.
+    fn unchain(&self, index: usize, key: Option<Key>, handle: Handle) -> Option<()> {
+        let mut link = self.bucket(index, key?)?;
+        while link.get() != handle {
+            if link.get() == Handle::END {
+                self.slab
+                    .invariants
+                    .note_broken("a value is not in its hash chain");
+                return None;
+            }
+            link = self.link(index, link.get())?;
+        }
+        link.set(self.link(index, handle)?.get());
+        Some(())
+    }
+
+    /// Moves each value in a page's chains to the chain that its key leads to now.
+    fn rehash(&self, page: &Page<M>) -> Option<()> {
+        for (index, buckets) in Indexes::<M, KEYS>::buckets_of(page).enumerate() {
+            for bucket in buckets {
+                let mut handle = bucket.replace(Handle::END);
+                while handle != Handle::END {
+                    let slot = self.slab.get(handle)?;
+                    let next = slot.chains.get(index)?.get();
+                    self.chain(index, slot.value.key(index), handle);
+                    handle = next;
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn queues(&self) -> Lists<'_, impl Nodes<'_>> {
+        Lists {
+            heads: &self.queues.items,
+            nodes: |node| Some(&self.slab.get(Handle(node))?.queue),
+            invariants: &self.slab.invariants,
+        }
     }
 
     /// The value that has been in a queue longest.
     pub(crate) fn oldest(&self, queue: usize) -> Option<Handle> {
-        self.rings().first(queue).map(Handle)
+        self.queues().first(queue).map(Handle)
+    }
+
+    /// Moves a queue's oldest value to its end, and returns it.
+    pub(crate) fn rotate(&mut self, queue: usize) -> Option<Handle> {
+        let oldest = self.oldest(queue)?;
+        self.queues().move_to(queue, oldest.0)?;
+        Some(oldest)
     }
 
     /// Sets all of a queue aside for removal, in one step.
     pub(crate) fn condemn(&mut self, queue: usize) {
-        self.rings().append(queue, Self::CONDEMNED);
+        self.queues().splice(queue, Self::CONDEMNED);
         self.slab.is_sooner = true;
     }
 
     /// Nothing is due or condemned before this.
-    pub(crate) fn earliest(&mut self) -> Tick {
+    pub(crate) fn earliest(&mut self) -> Instant {
         self.slab.is_sooner = false;
-        (self.oldest(Self::CONDEMNED)).map_or(self.slab.wheel.earliest(), |_| Tick::PASSED)
+        match self.oldest(Self::CONDEMNED) {
+            Some(_) => Instant::ORIGIN,
+            None => self.slab.earliest(),
+        }
     }
 
     /// Whether that may have moved sooner since it was last asked for.
@@ -245,62 +243,51 @@ impl<T: Value, M: Memory, const QUEUES: usize> Table<T, M, QUEUES> {
 
     /// A few values that are due, or else a condemned one, while there is any `budget` left. The
     /// caller must remove each, or update one that was due. An empty table gives its chunks back.
-    pub(crate) fn take_work(&mut self, now: Tick, budget: &mut usize) -> Option<Handles> {
-        if self.len == 0 && self.slab.wheel.earliest() == Tick::NEVER {
+    pub(crate) fn take_work(&mut self, now: Instant, budget: &mut usize) -> Option<Handles> {
+        if self.len == 0 && self.slab.earliest() == Instant::NEVER {
             self.slab.clear();
         }
         // Looking at a chunk costs about as much as a value, even if nothing is due.
         *budget = budget.checked_sub(1)?;
         let due = self.slab.take_due(now, |slot| slot.value.due());
-        let work = due.or_else(|| self.oldest(Self::CONDEMNED).map(|it| [it].into()))?;
+        let work = due.or_else(|| self.oldest(Self::CONDEMNED).map(Handles::only))?;
         *budget = budget.saturating_sub(work.len());
         Some(work)
     }
 
     /// What it lacks for one more value, if more memory would help.
     pub(crate) fn shortage(&self) -> Option<Shortage> {
-        (self.index.shortage(self.len)).or_else(|| self.slab.shortage())
+        let shortage = (self.indexes.shortage(self.len)).or_else(|| self.slab.shortage());
+        // A table that is broken might never stop asking.
+        shortage.filter(|_| self.slab.invariants.hold())
     }
 
     /// Allocates what a table lacks, with no access to it.
-    pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M>> {
-        let (slot, bucket) = (|_| Slot::default(), |_| Chains::default());
+    pub(crate) fn allocate(shortage: Shortage) -> Option<Supply<T, M, KEYS>> {
+        let slot = |_| Slot {
+            queue: Links::default(),
+            chains: [const { Cell::new(Handle::END) }; KEYS],
+            value: T::default(),
+        };
         Some(match shortage {
             Shortage::Chunk(room) => Supply::Chunk(M::block(slot)?, Directory::with_room(room)?),
-            Shortage::Page(room) => Supply::Page(M::block(bucket)?, Directory::with_room(room)?),
+            Shortage::Page(room) => Supply::Page(new_page::<M>()?, Directory::with_room(room)?),
         })
     }
 
     /// Takes memory in, or drops it if another caller has met the shortage meanwhile.
-    pub(crate) fn supply(&mut self, supply: Supply<T, M>) {
+    pub(crate) fn supply(&mut self, supply: Supply<T, M, KEYS>) {
         match (supply, self.shortage()) {
-            (Supply::Chunk(chunk, list), Some(Shortage::Chunk(_))) => self.slab.grow(chunk, list),
-            (Supply::Page(page, list), Some(Shortage::Page(_))) => {
-                let number = self.index.grow(page, list);
-                self.rehash(self.index.buddy(number));
+            (Supply::Chunk(chunk, directory), Some(Shortage::Chunk(_))) => {
+                self.slab.grow(chunk, directory);
+            }
+            (Supply::Page(page, directory), Some(Shortage::Page(_))) => {
+                let number = self.indexes.grow(page, directory);
+                if let Some(buddy) = self.indexes.buddy(number) {
+                    self.rehash(buddy);
+                }
             }
             _ => {}
         }
-    }
-
-    #[cold]
-    fn shrink_index(&mut self) {
-        let page = self.index.shrink();
-        self.rehash(page.as_ref());
-    }
-
-    /// Moves each value in a page's chains to the chain that its key leads to now.
-    fn rehash(&self, page: Option<&Page<M>>) -> Option<()> {
-        for bucket in &page?.items {
-            for by in [FIRST, SECOND] {
-                let mut next = bucket.of(by).replace(Handle::END);
-                while let Some((slot, _)) = self.slab.get(next) {
-                    let handle = replace(&mut next, slot.next.of(by).get());
-                    let bucket = self.index.bucket(by, slot.value.key(by));
-                    slot.next.enter(by, bucket, handle);
-                }
-            }
-        }
-        Some(())
     }
 }

@@ -3,70 +3,88 @@
 //! A timer wheel: one list for each tick, so that work is in proportion to what is due.
 
 use super::{
+    super::time::Instant,
+    invariants::Invariants,
+    lists::{Links, Lists, Nodes},
     memory::{Memory, Owned},
-    rings::{Links, Nodes, Rings},
 };
 
 /// A node that is due more than a turn ahead comes up early, and is scheduled again.
-const SPOKES: u32 = 256;
+const SPOKES: u64 = 256;
 
 /// The list of nodes whose tick has come. It follows the spokes.
-const RIPE: usize = SPOKES as usize;
+const EXPIRED: usize = SPOKES as usize;
 
-/// A point in time, in whatever unit the table's owner counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Tick(pub(crate) u32);
-
-impl Tick {
-    /// Earlier than any other.
-    pub(crate) const PASSED: Self = Self(0);
-    /// It never comes.
-    pub(crate) const NEVER: Self = Self(u32::MAX);
-}
-
-fn spoke(tick: u32) -> usize {
+fn spoke(tick: u64) -> usize {
     (tick % SPOKES) as usize
 }
 
 pub(super) struct Wheel<M: Memory> {
-    lists: Owned<M, Links, { RIPE + 1 }>,
+    heads: Owned<M, Links, { EXPIRED + 1 }>,
     /// Nothing on a spoke is due before this.
-    next: Tick,
+    next: Instant,
 }
 
 impl<M: Memory> Wheel<M> {
     pub(super) fn new() -> Option<Self> {
-        let (lists, next) = (M::block(Links::empty)?, Tick::NEVER);
-        Some(Self { lists, next })
+        Some(Self {
+            heads: M::block(Links::empty)?,
+            next: Instant::NEVER,
+        })
     }
 
-    /// [`Self::take`] has nothing to return before this.
-    pub(super) fn earliest(&self) -> Tick {
-        let ripe = Rings(&self.lists.items, |_| None).first(RIPE);
-        ripe.map_or(self.next, |_| Tick::PASSED)
-    }
-
-    /// Has a node come up at `due`, and at no other time.
-    pub(super) fn schedule<'a>(&'a mut self, nodes: impl Nodes<'a>, node: u32, due: Tick) {
-        let rings = Rings(&self.lists.items, nodes);
-        match due {
-            Tick::NEVER => rings.unlink(node),
-            _ => rings.move_to(spoke(due.0), node),
+    fn lists<'a, N: Nodes<'a>>(&'a self, nodes: N, invariants: &'a Invariants) -> Lists<'a, N> {
+        Lists {
+            heads: &self.heads.items,
+            nodes,
+            invariants,
         }
+    }
+
+    /// [`Self::first_due`] has nothing to return before this.
+    pub(super) fn earliest(&self, invariants: &Invariants) -> Instant {
+        match self.lists(|_| None, invariants).first(EXPIRED) {
+            Some(_) => Instant::ORIGIN,
+            None => self.next,
+        }
+    }
+
+    /// Has a node come up at `due`, which is the start of a tick, and at no other time.
+    pub(super) fn schedule<'a>(
+        &'a mut self,
+        nodes: impl Nodes<'a>,
+        invariants: &'a Invariants,
+        node: u32,
+        due: Instant,
+    ) {
         self.next = self.next.min(due);
+        let lists = self.lists(nodes, invariants);
+        match due {
+            Instant::NEVER => lists.unlink(node),
+            _ => lists.move_to(spoke(due.tick()), node),
+        };
     }
 
     /// A node that may be due, which the caller must schedule again.
-    pub(super) fn take<'a>(&'a mut self, nodes: impl Nodes<'a>, now: Tick) -> Option<u32> {
-        let rings = Rings(&self.lists.items, nodes);
-        while rings.first(RIPE).is_none() && self.next <= now && self.next != Tick::NEVER {
+    pub(super) fn first_due<'a>(
+        &'a mut self,
+        nodes: impl Nodes<'a>,
+        invariants: &'a Invariants,
+        now: Instant,
+    ) -> Option<u32> {
+        let lists = Lists {
+            heads: &self.heads.items,
+            nodes,
+            invariants,
+        };
+        while lists.first(EXPIRED).is_none() && self.next <= now && self.next != Instant::NEVER {
             // One turn passes every spoke, however far the clock has jumped.
-            let tick = self.next.0.max(now.0.saturating_sub(SPOKES - 1));
-            rings.append(spoke(tick), RIPE);
+            let tick = self.next.tick().max(now.tick().saturating_sub(SPOKES - 1));
+            lists.splice(spoke(tick), EXPIRED);
             let mut later = (1..SPOKES).map(|ahead| tick.saturating_add(ahead));
-            let next = later.find(|&tick| rings.first(spoke(tick)).is_some());
-            self.next = next.map_or(Tick::NEVER, Tick);
+            let next = later.find(|&tick| lists.first(spoke(tick)).is_some());
+            self.next = next.map_or(Instant::NEVER, Instant::from_tick);
         }
-        rings.first(RIPE)
+        lists.first(EXPIRED)
     }
 }

@@ -5,6 +5,8 @@
 #[path = "../../../src/protocol/mod.rs"]
 mod core;
 mod directory;
+#[cfg(test)]
+mod manual;
 mod simulated;
 
 pub use self::core::*;

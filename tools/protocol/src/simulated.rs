@@ -35,6 +35,8 @@ pub struct SimulatedHost {
     pub guids: [u64; Function::COUNT],
     /// The QPs that functions hold, or `None` for a host that cannot look them up.
     pub qps: Option<HashSet<(Function, u32)>>,
+    /// Whether every QP counts as held, whatever that says.
+    pub holds_every_qp: bool,
     /// How often the map has asked about a QP.
     pub qp_lookups: Cell<u64>,
     /// Events are collected here unless it is `None`.
@@ -49,6 +51,7 @@ impl Default for SimulatedHost {
             min_hold_secs: 30,
             guids: [0; Function::COUNT],
             qps: None,
+            holds_every_qp: false,
             qp_lookups: Cell::new(0),
             events: None,
         }
@@ -74,7 +77,7 @@ impl Host for SimulatedHost {
 
     fn holds_qp(&self, function: Function, qpn: u32) -> Option<bool> {
         self.qp_lookups.set(self.qp_lookups.get() + 1);
-        Some(self.qps.as_ref()?.contains(&(function, qpn)))
+        Some(self.holds_every_qp || self.qps.as_ref()?.contains(&(function, qpn)))
     }
 
     fn report_broken(&mut self, what: &'static str) {
@@ -156,8 +159,10 @@ impl<M: Memory> SimulatedDevice<M> {
 
     /// Its saved state.
     pub fn save(&self) -> Vec<[u8; saved::SIZE]> {
-        let pages = (0..).map_while(|page| saved::page(&self.map, page));
-        pages.flatten().map(|record| record.encode()).collect()
+        let mut state = Vec::new();
+        let mut keep = |record: Record| state.push(record.encode());
+        (0..).find(|&page| !saved::visit_page(&self.map, page, &mut keep));
+        state
     }
 
     /// Replaces the map with one that has only what the C code would have kept of it.
@@ -196,13 +201,6 @@ impl<M: Memory> SimulatedDevice<M> {
         let state = self.save();
         self.reload_through(interim);
         self.restore(&state, interim);
-    }
-
-    /// An upgrade during which no MAD passes.
-    pub fn upgrade(&mut self) {
-        let state = self.save();
-        self.reload();
-        self.restore(&state, Interim::Idle);
     }
 }
 

@@ -101,7 +101,7 @@ impl Shadow {
         };
         if let (Link::Roce, Some(owner)) = (link, owner) {
             // A guest that bonds two functions gets its peer's messages through either.
-            if self.core.map.is_from_peer(owner, &mad) {
+            if self.core.map.is_from_peer(owner, None, &mad) {
                 return function;
             }
             (findings.harms).add(function, drop_for("misaddressed"), opening);

@@ -6,14 +6,19 @@
 mod directory;
 #[path = "../../../../src/protocol/store/mod.rs"]
 mod store;
+#[path = "../../../../src/protocol/time.rs"]
+#[expect(dead_code, reason = "the store needs only part of it")]
+mod time;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
-    Block, Directory, Full, Handle, Handles, HashKey, Key, Memory, Owned, Table, Tick, Value as _,
-    FIRST, SECOND, SLOTS,
+    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Value as _, SLOTS,
 };
+use time::Instant;
 
+const FIRST: usize = 0;
+const SECOND: usize = 1;
 const QUEUES: usize = 4;
 /// In one page of an index.
 const BUCKETS: usize = 512;
@@ -61,41 +66,48 @@ fn blocks() -> usize {
 struct Value {
     name: u32,
     alias: u32,
-    due: Tick,
+    queue: usize,
+    due: Instant,
 }
 
 impl store::Value for Value {
-    fn key(&self, by: bool) -> Option<Key> {
-        match by {
+    fn key(&self, index: usize) -> Option<Key> {
+        match index {
             FIRST => Some(Key(self.name, 0, 0, 0)),
-            SECOND => (self.alias % 7 != 0).then_some(Key(0, 0, 0, self.alias)),
+            _ => (self.alias % 7 != 0).then_some(Key(0, 0, 0, self.alias)),
         }
     }
 
-    fn due(&self) -> Tick {
+    fn queue(&self) -> usize {
+        self.queue
+    }
+
+    fn due(&self) -> Instant {
         self.due
     }
 }
 
-type Values = Table<Value, Heap, QUEUES>;
+type Values = Table<Value, Heap, 2, QUEUES>;
+
+fn tick(number: u32) -> Instant {
+    Instant::from_tick(number.into())
+}
 
 fn table(random: &mut fastrand::Rng) -> Values {
     Table::new(HashKey([(); 5].map(|()| random.u64(..))), 2 * BUCKETS).unwrap()
 }
 
-fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
+fn insert(table: &mut Values, name: u32, queue: usize, due: Instant) -> Handle {
     let value = Value {
         name,
         alias: !name,
+        queue,
         due,
     };
     loop {
         let count = table.count();
         let shortage = table.shortage();
-        match table.insert(value.keys(), |it| {
-            *it = value;
-            queue
-        }) {
+        match table.insert(&value) {
             Ok(handle) => return handle,
             Err(Full) => assert!(shortage.is_some()),
         }
@@ -104,37 +116,28 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     }
 }
 
-fn set_due(table: &mut Values, handle: Handle, due: Tick) {
-    table.update(handle, |it| {
-        it.due = due;
-        (due, None)
-    });
+fn set_due(table: &mut Values, handle: Handle, due: Instant) {
+    table.update(handle, |value| value.due = due).unwrap();
     assert_eq!(table.get(handle).unwrap().due, due);
 }
 
 fn remove(table: &mut Values, handle: Handle) {
     let count = table.count();
-    assert!(table.remove_all([handle], |_| None).eq([handle]));
-    assert_eq!(table.count(), count);
-    assert_eq!(table.remove_all([handle], |_| Some(())).len(), 0);
+    let value = table.get(handle).copied();
+    assert_eq!((table.remove(handle), table.take_broken()), (value, None));
     assert_eq!(table.count(), count - 1);
 }
 
-fn find<'a, const BY: bool>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
+fn find<'a, const BY: usize>(table: &'a Values, value: &Value) -> Option<(Handle, &'a Value)> {
     table.find(BY, value.key(BY)?)
 }
 
 /// Removes all that is due, and returns the names.
 fn expire(table: &mut Values, now: u32) -> Vec<u32> {
     let (mut names, mut budget) = (Vec::new(), usize::MAX);
-    while let Some(due) = table.take_work(Tick(now), &mut budget) {
-        let kept: Handles =
-            table.remove_all(due, |it| (it.name % 5 != 0).then(|| names.push(it.name)));
-        assert!(kept.len() <= due.len());
-        for handle in kept {
-            let name = table.get(handle).unwrap().name;
-            assert_eq!(name % 5, 0);
-            names.push(name);
+    while let Some(due) = table.take_work(tick(now), &mut budget) {
+        for handle in due {
+            names.push(table.get(handle).unwrap().name);
             remove(table, handle);
         }
     }
@@ -152,7 +155,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
 
     for step in 0..100_000u32 {
         let queue = random.usize(..QUEUES - 1);
-        let due = [Tick::NEVER, Tick(now + random.u32(1..1200))][random.usize(..2)];
+        let due = [Instant::NEVER, tick(now + random.u32(1..1200))][random.usize(..2)];
         let is_growing = step % 50_000 < 15_000;
         let picked = model.range_mut(random.u32(..=step)..).next().map(|it| it.1);
         match (random.u8(..8), picked) {
@@ -176,7 +179,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
             }
             (4, Some((handle, value))) => {
                 value.due = due;
-                set_due(&mut table, *handle, Tick::NEVER);
+                set_due(&mut table, *handle, Instant::NEVER);
                 let (found, _) = find::<FIRST>(&table, value).unwrap();
                 assert_eq!(found, *handle);
                 set_due(&mut table, found, due);
@@ -186,27 +189,30 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
                     .iter_mut()
                     .for_each(|it| it.retain(|&name| name != value.name));
                 queues[queue].push_back(value.name);
-                table.update(*handle, |it| (it.due, Some(queue)));
+                value.queue = queue;
+                for queue in [(queue + 1) % (QUEUES - 1), queue] {
+                    table.update(*handle, |value| value.queue = queue);
+                }
             }
             (6, Some((handle, value))) => {
                 let old = *value;
                 value.alias = step;
-                table.rekey(*handle, |it| it.alias = step);
+                table.update(*handle, |it| it.alias = step);
                 assert_eq!(find::<SECOND>(&table, &old), None);
             }
             (_, Some((handle, value))) => {
                 let found = Some((*handle, &*value));
                 assert_eq!(find::<FIRST>(&table, value), found);
                 assert_eq!(find::<SECOND>(&table, value), value.key(SECOND).and(found));
-                assert_eq!(table.get_mut(*handle), Some(value));
+                assert_eq!(table.get(*handle), Some(&*value));
             }
             _ => {}
         }
         if step % 100 == 0 {
             let soonest = model.values().map(|it| it.1.due).min();
-            assert!(table.earliest() <= soonest.unwrap_or(Tick::NEVER));
+            assert!(table.earliest() <= soonest.unwrap_or(Instant::NEVER));
             now += [1, 1, 1, 700][random.usize(..4) * usize::from(!is_growing)];
-            let due = model.values().filter(|it| it.1.due <= Tick(now));
+            let due = model.values().filter(|it| it.1.due <= tick(now));
             let due: Vec<u32> = due.map(|it| it.1.name).collect();
             assert_eq!(expire(&mut table, now), due);
             due.iter().for_each(|name| _ = model.remove(name));
@@ -220,26 +226,26 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
 fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
     let mut table = table(&mut fastrand::Rng::with_seed(0));
     let handles = [
-        (1, Tick::NEVER),
-        (2, Tick::NEVER),
-        (1, Tick(50)),
-        (0, Tick(5)),
+        (1, Instant::NEVER),
+        (2, Instant::NEVER),
+        (1, tick(50)),
+        (0, tick(5)),
     ];
     let handles = [0, 1, 2, 3].map(|n| insert(&mut table, n as u32, handles[n].0, handles[n].1));
-    assert_eq!(table.earliest(), Tick(5));
+    assert_eq!(table.earliest(), tick(5));
     table.condemn(1);
     assert!(table.is_sooner());
-    assert_eq!((table.earliest(), table.oldest(1)), (Tick::PASSED, None));
+    assert_eq!((table.earliest(), table.oldest(1)), (Instant::ORIGIN, None));
     for expected in [3, 0, 2] {
-        assert_eq!(table.earliest(), Tick::PASSED);
-        assert!(table.take_work(Tick(5), &mut 0).is_none());
+        assert_eq!(table.earliest(), Instant::ORIGIN);
+        assert!(table.take_work(tick(5), &mut 0).is_none());
         let mut budget = 10;
-        let work = table.take_work(Tick(5), &mut budget).unwrap();
+        let work = table.take_work(tick(5), &mut budget).unwrap();
         assert_eq!((work.collect(), budget), (vec![handles[expected]], 8));
         remove(&mut table, handles[expected]);
     }
     assert_eq!((expire(&mut table, 5), table.count()), (vec![], 1));
-    assert!(table.earliest() > Tick(5));
+    assert!(table.earliest() > tick(5));
 }
 
 #[test]
@@ -250,7 +256,7 @@ fn memory_goes_back_as_values_do() {
     for name in 0..100_000 {
         let due =
             [1, 2, 3][usize::from(random.u8(..100) == 0 || name == 0) + usize::from(name == 0)];
-        insert(&mut table, name, 1, Tick(due));
+        insert(&mut table, name, 1, tick(due));
     }
     let full = blocks() - empty;
     assert!(
@@ -274,10 +280,10 @@ fn an_index_grows_only_past_its_least_size() {
     let pages = |table: &Values| blocks() - empty - table.count().div_ceil(SLOTS);
     for _ in 0..2 {
         for name in 0..2 * BUCKETS {
-            insert(&mut table, name as u32, 1, Tick(1));
+            insert(&mut table, name as u32, 1, tick(1));
         }
         assert_eq!(pages(&table), 0);
-        insert(&mut table, u32::MAX, 1, Tick(1));
+        insert(&mut table, u32::MAX, 1, tick(1));
         assert_eq!(pages(&table), 1);
         expire(&mut table, 1);
         assert_eq!(blocks(), empty);
@@ -300,10 +306,10 @@ fn a_table_with_no_more_handles_asks_for_no_more_memory() {
         }
     }
 
-    type Small = Table<Value, TwoChunks, QUEUES>;
+    type Small = Table<Value, TwoChunks, 2, QUEUES>;
     let mut table = Small::new(HashKey([0; 5]), 0).unwrap();
     let insert = |table: &mut Small| loop {
-        match table.insert(Value::default().keys(), |_| 1) {
+        match table.insert(&Value::default()) {
             Ok(handle) => break Some(handle),
             Err(Full) => table.supply(Small::allocate(table.shortage()?).unwrap()),
         }
@@ -311,7 +317,33 @@ fn a_table_with_no_more_handles_asks_for_no_more_memory() {
     let handles: Vec<_> = (0..3 * SLOTS).map_while(|_| insert(&mut table)).collect();
     assert_eq!(handles.len(), 2 * SLOTS);
 
-    table.remove_all([handles[0]], |_| Some(()));
+    table.remove(handles[0]);
     assert_eq!(table.count(), 2 * SLOTS - 1);
     assert_eq!(insert(&mut table), Some(handles[0]));
+}
+
+#[test]
+fn rotating_a_queue_visits_each_value_in_turn() {
+    let mut table = table(&mut fastrand::Rng::with_seed(0));
+    let handles = [0, 1, 2].map(|name| insert(&mut table, name, 1, Instant::NEVER));
+    let visited = [(); 4].map(|()| table.rotate(1).unwrap());
+    assert_eq!(visited, [0, 1, 2, 0].map(|place| handles[place]));
+    assert_eq!((table.rotate(0), table.take_broken()), (None, None));
+}
+
+#[test]
+fn a_stale_handle_is_reported_and_changes_nothing() {
+    let mut table = table(&mut fastrand::Rng::with_seed(0));
+    let [stale, _] = [1, 2].map(|name| insert(&mut table, name, 1, Instant::NEVER));
+    remove(&mut table, stale);
+    let uses: [fn(&mut Values, Handle) -> bool; 3] = [
+        |table, handle| table.get(handle).is_some(),
+        |table, handle| table.update(handle, |_| ()).is_some(),
+        |table, handle| table.remove(handle).is_some(),
+    ];
+    for succeeds in uses {
+        assert!(!succeeds(&mut table, stale));
+        assert_eq!(table.take_broken(), Some("a handle names a vacant slot"));
+        assert_eq!((table.count(), table.take_broken()), (1, None));
+    }
 }

@@ -123,9 +123,6 @@ fn owner(entry: &EntryView) -> (Function, u32) {
     (entry.function, entry.sl_cm_id)
 }
 
-/// An entry in doubt takes ib_cm's answer to an older connection's DREQ for its own end.
-const KNOWN_LOSSES: [&str; 1] = ["id-reused-at-once-after-a-lost-dreq, Untimed"];
-
 #[test]
 fn an_upgrade_after_any_step_loses_nothing() {
     let mut losses = BTreeMap::new();
@@ -147,7 +144,7 @@ fn an_upgrade_after_any_step_loses_nothing() {
             }
         }
     }
-    assert_eq!(Vec::from_iter(losses.keys()), KNOWN_LOSSES, "{losses:#?}");
+    assert!(losses.is_empty(), "{losses:#?}");
 }
 
 #[test]

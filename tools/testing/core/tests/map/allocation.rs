@@ -48,9 +48,9 @@ fn at_each_point_of_filling_it() {
         assert_eq!(rig.figure(Figure::Total), CONNECTIONS.into());
         assert_eq!(rig.device.map.request_count(), 0);
     });
-    // For each table, 96 chunks under five directories. For the records, one more page of
+    // For each table, 110 chunks under six directories. For the records, one more page of
     // buckets under a new one.
-    assert_eq!(points, 2 * (96 + 5) + 1 + 1);
+    assert_eq!(points, 2 * (110 + 6) + 1 + 1);
 }
 
 /// Two peers share each id, so that records use both of their indexes.

@@ -79,10 +79,12 @@ fn a_peers_guids_ids_and_transactions() {
 
 #[test]
 fn a_long_run_of_wire_ids_in_use() {
-    let mut rig = Rig::starting_at(1);
+    let mut rig = Rig::starting_at(i32::MAX as u32);
     for id in 1..=COUNT {
         rig.inherit(function(2), id, id, Legacy::Established);
     }
+    // This takes the last id, so that the next comes round to the run.
+    rig.open(1, 0, State::ReqSent);
     let accesses = work(|| assert!(rig.open(1, 1, State::ReqSent) > COUNT));
     assert!(accesses <= 10 * MOST_FOR_A_LOOKUP, "{accesses} accesses");
 }

@@ -4,6 +4,7 @@
 
 use crate::rig::{Rig, PEER, SECOND};
 use mad::{Field, Mad, Message};
+use protocol::State;
 
 fn span(exponent: u64) -> u64 {
     4096 << exponent
@@ -84,5 +85,19 @@ fn among_thousands_with_other_deadlines() {
             second != due + 5
         });
         rig.wait(1);
+    }
+}
+
+/// A late resend of the REQ changes nothing. No later REQ may be taken for one, at any age.
+#[test]
+fn a_new_req_on_an_old_established_entry_is_no_resend() {
+    let ages = [(100, State::Established)].into_iter();
+    for (seconds, state) in ages.chain((120..20_000).step_by(40).map(|age| (age, State::ReqSent))) {
+        let mut rig = Rig::new();
+        rig.open(1, 1, State::RepRcvd);
+        rig.send(1, Message::Rtu, 1).unwrap();
+        rig.wait(seconds);
+        rig.send(1, Message::Req, 1).unwrap();
+        assert_eq!(rig.only_entry().state, state, "after {seconds} s");
     }
 }

@@ -4,7 +4,8 @@
 
 use crate::rig::{function, request, Rig, PEER, SECOND};
 use mad::{Field, Mad, Message};
-use protocol::{Figure, Loss, State};
+use protocol::saved::Interim;
+use protocol::{Figure, FreeReason, Instant, Loss, State};
 
 const ID: u32 = 0xa;
 const TO_NVME: &str = "peer=192.0.2.2 service=4420 opened_by=function port=1";
@@ -160,22 +161,185 @@ fn a_rep_fails_only_if_it_is_resent_to_the_end() {
     );
 }
 
-#[test]
-fn a_stalled_server_is_listed_long_before_its_client_gives_up() {
-    let mut rig = Rig::new();
-    let wire_id = connect(&mut rig);
-    rig.receive(Message::Mra, wire_id);
-    rig.wait(120);
-    assert!(rig.holds(1, ID));
-    let what = "cause=stalled by=peer reason=- resends=0";
-    assert_failed(&mut rig, what, TO_NVME, Figure::MraTimeouts, 1);
+/// Each way in which one end asks for more time: how the wait begins, how the answer comes, and
+/// what is listed meanwhile.
+type Slow = (
+    fn(&mut Rig) -> u32,
+    fn(&mut Rig, u32),
+    &'static str,
+    &'static str,
+);
 
+const SLOW_ENDS: [Slow; 4] = [
+    (
+        |rig| {
+            let wire_id = connect(rig);
+            rig.receive(Message::Mra, wire_id);
+            wire_id
+        },
+        |rig, wire_id| {
+            rig.receive(Message::Rep, wire_id).unwrap();
+            rig.send(1, Message::Rtu, ID).unwrap();
+        },
+        "peer",
+        TO_NVME,
+    ),
+    (
+        |rig| {
+            be_asked(rig);
+            answer(rig, Mad::new(Message::Mra))
+        },
+        |rig, wire_id| {
+            answer(rig, Mad::new(Message::Rep));
+            rig.receive(Message::Rtu, wire_id).unwrap();
+        },
+        "function",
+        FROM_NFS,
+    ),
+    (
+        |rig| {
+            be_asked(rig);
+            let wire_id = answer(rig, Mad::new(Message::Rep));
+            rig.receive_mad(
+                Mad::new(Message::Mra)
+                    .ids(PEER, wire_id)
+                    .with(Field::About, 1),
+            );
+            wire_id
+        },
+        |rig, wire_id| _ = rig.receive(Message::Rtu, wire_id).unwrap(),
+        "peer",
+        FROM_NFS,
+    ),
+    (
+        |rig| {
+            let wire_id = connect(rig);
+            rig.receive(Message::Rep, wire_id);
+            answer(rig, Mad::new(Message::Mra).with(Field::About, 1))
+        },
+        |rig, _| _ = rig.send(1, Message::Rtu, ID).unwrap(),
+        "function",
+        TO_NVME,
+    ),
+];
+
+fn timeouts(rig: &Rig) -> u64 {
+    let figures = Figure::ALL
+        .into_iter()
+        .filter(|figure| figure.folder() == "timeouts");
+    figures.map(|figure| rig.figure(figure)).sum()
+}
+
+#[test]
+fn a_slow_answer_is_listed_while_it_is_awaited_and_is_no_failure() {
+    for (begin, finish, by, opening) in SLOW_ENDS {
+        for seconds in [130, 900] {
+            let mut rig = Rig::new();
+            let wire_id = begin(&mut rig);
+            rig.wait(seconds);
+            let row = format!("cause=waiting by={by} reason=- resends=0 {opening}");
+            assert_eq!(failures(&rig), [row]);
+
+            finish(&mut rig, wire_id);
+            assert_eq!(failures(&rig), [""; 0]);
+            rig.wait(3000);
+            assert_eq!(rig.only_entry().state, State::Established);
+            assert_eq!((failures(&rig), timeouts(&rig)), (vec![], 0));
+        }
+    }
+}
+
+#[test]
+fn a_stalled_server_is_counted_once_its_client_has_given_up() {
+    for (begin, _, by, opening) in &SLOW_ENDS[..2] {
+        let mut rig = Rig::new();
+        begin(&mut rig);
+        rig.wait(1000);
+        assert_eq!(timeouts(&rig), 0);
+        rig.wait(145);
+        let what = format!("cause=stalled by={by} reason=- resends=0");
+        assert_failed(&mut rig, &what, opening, Figure::MraTimeouts, 1);
+    }
+}
+
+#[test]
+fn nothing_is_left_waiting_after_a_reset_a_rej_or_an_upgrade() {
+    let endings: [fn(&mut Rig); 3] = [
+        |rig| rig.device.map.purge(function(1), FreeReason::Reset),
+        |rig| _ = rig.send_mad(1, Mad::timeout_rej(1).ids(ID, 0)),
+        |rig| rig.device.upgrade_through(Interim::Timed),
+    ];
+    for end in endings {
+        let mut rig = Rig::new();
+        SLOW_ENDS[0].0(&mut rig);
+        rig.wait(130);
+        end(&mut rig);
+        assert!(failures(&rig).iter().all(|row| !row.contains("waiting")));
+    }
+}
+
+#[test]
+fn a_client_that_tries_again_and_again_takes_one_row_at_each_end() {
+    let tries: [fn(&mut Rig, u32); 2] = [
+        |rig, id| {
+            let req = between(Mad::new(Message::Req), "192.0.2.1:9", "192.0.2.2:4420");
+            let wire_id = rig.send_mad(1, req.ids(id, 0)).unwrap();
+            rig.receive_mad(refusal(8).ids(0, wire_id));
+        },
+        |rig, id| {
+            let client = format!("192.0.2.2:{id}");
+            rig.receive_mad(between(request(1, 1, id), &client, "192.0.2.1:4420"));
+            rig.send_mad(1, refusal(8).ids(0, id).with(Field::Tid, id.into()))
+                .unwrap();
+        },
+    ];
+    for try_once in tries {
+        let mut rig = Rig::new();
+        rig.open(1, 1, State::Closing);
+        for id in 100..134 {
+            rig.wait(10);
+            try_once(&mut rig, id);
+        }
+        let seconds = |at: Instant| (at.nanos_since(Instant::ORIGIN) + SECOND / 2) / SECOND;
+        for _ in 0..2 {
+            let rows = rig.device.map.failures(function(1));
+            let rows = rows.map(|row| (row.count, seconds(row.first_at), seconds(row.at)));
+            assert_eq!(Vec::from_iter(rows), [(1, 0, 0), (34, 10, 340)]);
+            rig.device.upgrade_through(Interim::Timed);
+        }
+    }
+}
+
+#[test]
+fn clearing_a_history_leaves_the_entries_the_neighbours_and_the_devices_counters() {
     let mut rig = Rig::new();
-    be_asked(&mut rig);
-    answer(&mut rig, Mad::new(Message::Mra));
-    rig.wait(120);
-    let what = "cause=stalled by=function reason=- resends=0";
-    assert_failed(&mut rig, what, FROM_NFS, Figure::MraTimeouts, 1);
+    for number in [1, 2] {
+        rig.open(number, 1, State::Established);
+        rig.open(number, 2, State::Closing);
+    }
+    rig.wait(60);
+    let device = rig.device.map.stats();
+    let neighbour = rig.device.map.function_stats(function(2)).clone();
+
+    rig.device.map.clear_history(function(1));
+    let map = &rig.device.map;
+    let left = Figure::ALL.map(|figure| (figure, map.function_stats(function(1)).get(figure)));
+    assert_eq!(
+        Vec::from_iter(left.into_iter().filter(|(_, value)| *value != 0)),
+        [
+            (Figure::InEstablished, 1),
+            (Figure::Total, 1),
+            (Figure::Peak, 1)
+        ]
+    );
+    assert_eq!(
+        [1, 2].map(|number| map.failures(function(number)).count()),
+        [0, 1]
+    );
+    assert_eq!(
+        (map.stats(), map.function_stats(function(2))),
+        (device, &neighbour)
+    );
 }
 
 #[test]

@@ -25,7 +25,10 @@ pub fn run(bytes: &[u8]) -> usize {
         let Ok(record) = Record::decode(&bytes) else {
             continue;
         };
-        assert_eq!(record.encode(), bytes);
+        if bytes[0] == saved::VERSION {
+            assert_eq!(record.encode(), bytes);
+        }
+        assert_eq!(Record::decode(&record.encode()), Ok(record));
         accepted += 1;
 
         // If it is an entry, the C code has one with its ids.
@@ -37,7 +40,7 @@ pub fn run(bytes: &[u8]) -> usize {
             (device.inherit(Function::new(function).unwrap(), sl_cm_id, pv_cm_id, legacy)).unwrap();
         }
         let entries = device.entries().len();
-        let interim = [Interim::Idle, Interim::Timed, Interim::Untimed][pv_cm_id as usize % 3];
+        let interim = [Interim::Timed, Interim::Untimed][pv_cm_id as usize / 3 % 2];
         saved::restore(&mut device.lock(), &record, interim).unwrap();
         assert_eq!(device.entries().len(), entries);
 

@@ -3,11 +3,14 @@
 //! Properties of the map that no single scenario can show.
 
 mod allocation;
+mod bonds;
+mod broken;
 mod collisions;
 mod deadlines;
 mod diagnosis;
 mod forged;
 mod inherited;
+mod lockouts;
 mod metered;
 mod naive;
 mod properties;

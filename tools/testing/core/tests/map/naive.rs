@@ -353,6 +353,8 @@ impl Checked {
         let countdown = FAIL_AFTER.take();
         let seen = |device: &Device| {
             let failures = Function::all().flat_map(|it| device.map.failures(it).copied());
+            // What is only waiting may get its answer unseen.
+            let failures = failures.filter(|failure| failure.cause.figure().is_some());
             let requests = (0..).map_while(|page| device.map.request_page(page));
             (
                 device.map.stats(),

@@ -3,11 +3,15 @@
 //! Saved state: what it brings back, what overrules it, and what is refused.
 
 use crate::rig::{function, Rig, PEER};
-use mad::{Mad, Message};
-use protocol::saved::{Damaged, Interim, Listed, Record, SIZE};
-use protocol::{Class, Figure, Instant, Legacy, State};
+use mad::Message;
+use protocol::saved::{Damaged, Interim, Record, SIZE};
+use protocol::{Class, Figure, Legacy, State};
 
 const ID: u32 = 0xa;
+
+/// What the first module with each format wrote for [`busy`].
+const FORMAT_1: &[u8] = include_bytes!("saved-1.bin");
+const FORMAT_2: &[u8] = include_bytes!("saved-2.bin");
 
 /// A new map with an entry that was saved in `state`, and that the C code has as `legacy` by now.
 fn resumed(state: State, legacy: Legacy, interim: Interim) -> (Rig, u32) {
@@ -82,6 +86,7 @@ fn what_happened_in_between_wins() {
         ),
         (RepSent, Legacy::Closing, Untimed, Closing, None),
         (Sidr, Legacy::Established, Untimed, Sidr, None),
+        (Sidr, Legacy::Established, Timed, Inherited, Some(Inherited)),
         (Closing, Legacy::Closing, Timed, Closing, None),
         (
             Closing,
@@ -147,12 +152,14 @@ fn it_makes_no_entry_and_alters_none_that_has_other_ids() {
 #[test]
 fn restoring_again_after_a_kill_at_any_record_changes_nothing() {
     let state = busy().device.save();
+    let mut restored_once = busy();
+    restored_once.device.upgrade_through(Interim::Timed);
     for killed_at in 0..=state.len() {
         let mut rig = busy();
         rig.device.reload();
-        rig.device.restore(&state[..killed_at], Interim::Idle);
-        rig.device.restore(&state, Interim::Idle);
-        assert_eq!(rig.device.save(), state);
+        rig.device.restore(&state[..killed_at], Interim::Timed);
+        rig.device.restore(&state, Interim::Timed);
+        assert_eq!(rig.device.save(), restored_once.device.save());
     }
 }
 
@@ -162,40 +169,12 @@ fn the_quota_counts_what_it_counted_before() {
     rig.device.host.quota = 10;
     for round in 0..4 {
         (0..10).for_each(|id| _ = rig.send(1, Message::Req, round * 10 + id));
-        rig.device.upgrade();
+        rig.device.upgrade_through(Interim::Timed);
     }
     assert_eq!(
         [Figure::Total, Figure::OverQuota].map(|it| rig.figure(it)),
         [10, 30]
     );
-}
-
-#[test]
-fn a_listing_brings_back_the_state_and_the_peer() {
-    let mut rig = Rig::new();
-    rig.inherit(function(1), ID, 5, Legacy::Established);
-    let listed = Listed {
-        function: function(1),
-        sl_cm_id: ID,
-        pv_cm_id: 5,
-        peer_cm_id: Some(PEER),
-        state: State::Established,
-        expires: None,
-    };
-    let record = |listed| Record::from_listing(&listed, Instant::from_nanos(0));
-    assert_eq!(
-        record(Listed {
-            state: State::Closing,
-            ..listed
-        }),
-        None
-    );
-    rig.device
-        .restore(&[record(listed).unwrap().encode()], Interim::Timed);
-    rig.receive_mad(Mad::new(Message::Dreq).ids(PEER + 1, 5));
-    assert_eq!(rig.only_entry().class, Class::Alive);
-    rig.receive(Message::Dreq, 5);
-    assert_eq!(rig.only_entry().state, State::Closing);
 }
 
 #[test]
@@ -211,7 +190,7 @@ fn any_flipped_bit_is_refused() {
 
 #[test]
 fn forged_records_are_refused_or_do_no_harm() {
-    let state = busy().device.save();
+    let state = [busy().device.save(), records(FORMAT_1)].concat();
     let mut random = fastrand::Rng::with_seed(0);
     let accepted = (0..3000).map(|_| {
         let mut bytes = state[random.usize(..state.len())];
@@ -221,16 +200,26 @@ fn forged_records_are_refused_or_do_no_harm() {
     assert!((500..2500).contains(&accepted.sum::<usize>()));
 }
 
-/// `saved-1.bin` is what the first module with saved state wrote for [`busy`].
+fn records(bytes: &[u8]) -> Vec<[u8; SIZE]> {
+    bytes
+        .chunks(SIZE)
+        .map(|record| record.try_into().unwrap())
+        .collect()
+}
+
 #[test]
-fn format_1_is_still_read() {
-    let stored = include_bytes!("saved-1.bin").chunks(SIZE);
-    let stored: Vec<[u8; SIZE]> = stored.map(|it| it.try_into().unwrap()).collect();
-    let (mut rig, expected) = (busy(), busy());
-    rig.device.reload();
-    rig.device.restore(&stored, Interim::Idle);
-    assert_eq!(rig.device.entries(), expected.device.entries());
-    assert_eq!(rig.device.map.stats(), expected.device.map.stats());
-    assert_eq!(rig.device.map.quota(function(1)), Some(77));
-    assert_eq!(rig.withdraw(9, 9), Some(3));
+fn each_released_format_is_still_read() {
+    for (version, stored) in [(1, FORMAT_1), (2, FORMAT_2)] {
+        assert_eq!(stored[0], version);
+        let (mut rig, expected) = (busy(), busy());
+        rig.device.reload();
+        rig.device.restore(&records(stored), Interim::Timed);
+        assert_eq!(rig.device.entries(), expected.device.entries());
+        assert_eq!(rig.device.map.stats(), expected.device.map.stats());
+        assert!(
+            (rig.device.map.failures(function(1))).eq(expected.device.map.failures(function(1)))
+        );
+        assert_eq!(rig.device.map.quota(function(1)), Some(77));
+        assert_eq!(rig.withdraw(9, 9), Some(3));
+    }
 }

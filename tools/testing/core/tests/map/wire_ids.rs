@@ -78,3 +78,11 @@ fn freed_ones_rest_wherever_they_lie() {
         .collect();
     assert_eq!(reused, []);
 }
+
+/// The module that handed an inherited id out has lately freed those that follow it.
+#[test]
+fn they_do_not_go_on_from_an_inherited_one() {
+    let mut rig = Rig::starting_at(100);
+    free(&mut rig, &[5000]);
+    assert!(next_ids(&mut rig, 1)[0] > 1 << 24);
+}

@@ -313,9 +313,10 @@ impl Card {
     /// All that decides what the map does next: its entries, its records of requests, and how many
     /// wire ids it has handed out.
     pub fn state(&self) -> (Vec<[u8; saved::SIZE]>, usize) {
-        let first_page = saved::page(&self.host.core.map, 0).unwrap();
-        let records = first_page.filter(saved::Record::is_mapping);
-        let mut records = Vec::from_iter(records.map(|record| record.encode()));
+        let mut records = Vec::new();
+        saved::visit_page(&self.host.core.map, 0, &mut |record| {
+            records.extend(record.is_mapping().then(|| record.encode()));
+        });
         records.sort();
         (records, self.owners.len())
     }

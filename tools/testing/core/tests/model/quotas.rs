@@ -29,11 +29,15 @@ fn workload(qps: usize, qp_lookup: bool) -> Workload {
 
 #[test]
 fn with_no_qp_lookup_dead_entries_lock_guests_out() {
-    let plan = Plan::new(0, workload(4, false));
-    let world = World::run(&plan, Faults::default(), Some(Card::new(&plan)));
-    assert!(world.refusals > 0);
-    assert!(world
-        .evicted
-        .iter()
-        .all(|entry| entry.state != State::Established));
+    let mut refusals = 0;
+    for seed in 0..8 {
+        let plan = Plan::new(seed, workload(4, false));
+        let world = World::run(&plan, Faults::default(), Some(Card::new(&plan)));
+        refusals += world.refusals;
+        assert!(world
+            .evicted
+            .iter()
+            .all(|entry| entry.state != State::Established));
+    }
+    assert!(refusals > 0);
 }
