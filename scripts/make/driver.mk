@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# Running on somebody's own mlx4_ib. Documentation/patching.rst is the guide.
+# Running on somebody's own mlx4_ib. Documentation/testing.rst is the guide.
 
 .PHONY: driver driver-source compare
 

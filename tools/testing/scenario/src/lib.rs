@@ -2,7 +2,7 @@
 
 //! Runs sequences of CM messages against the core, the module or the C code.
 //!
-//! `Documentation/scenarios.rst` describes the files.
+//! `Documentation/testing.rst` describes the files.
 
 pub mod capture;
 pub mod host;

@@ -28,7 +28,7 @@ impl Seen {
     }
 }
 
-/// A reason why the core may serve an attempt worse. `faults.rst` explains each.
+/// A reason why the core may serve an attempt worse. `testing.rst` explains them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exception {
     SidrWithoutGrh,
