@@ -34,5 +34,5 @@ kselftest-runner: sysroot
 test-long: $(if $(filter kselftest test_kselftest.sh,$(or $(T),kselftest)),kselftest-tests)
 
 .PHONY: kselftest-tests
-kselftest-tests: sysroot
+kselftest-tests: kselftest-support
 	@$(NEED) rsync

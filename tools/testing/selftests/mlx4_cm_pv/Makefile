@@ -7,7 +7,7 @@
 
 # The rest start guests of their own, take hours, or need a certain kernel or clock.
 TEST_PROGS := $(shell grep -lE '^. suite:.* test' test_*.sh | xargs grep -LE '^. (guest: (none|.*count)|kernel:)')
-TEST_FILES := $(filter-out test_% card_% installed_%,$(wildcard *.sh))
+TEST_FILES := $(filter-out test_% card_% installed_%,$(wildcard *.sh)) config settings
 
 CHECKOUT ?= $(if $(wildcard ../lib.mk),,$(abspath ../../../..))
 built-tree = $(dir $(wildcard $(or $(O),$(KBUILD_OUTPUT),../../../..)/.config))
@@ -49,7 +49,7 @@ all:
 # This is the layout of 'make kselftest-install' in a kernel tree.
 install: all
 	@rm -rf '$(INSTALL_PATH)/mlx4_cm_pv' && mkdir -p '$(INSTALL_PATH)/mlx4_cm_pv'
-	@cp $(TEST_PROGS) $(TEST_FILES) config settings '$(INSTALL_PATH)/mlx4_cm_pv/'
+	@cp $(TEST_PROGS) $(TEST_FILES) '$(INSTALL_PATH)/mlx4_cm_pv/'
 	@cp -r '$(CHECKOUT)/build/kselftest-support' '$(INSTALL_PATH)/mlx4_cm_pv/support'
 	@cp -rn '$(CHECKOUT)/build/kselftest-runner/.' '$(INSTALL_PATH)/'
 	@list='$(INSTALL_PATH)/kselftest-list.txt' && touch "$$list" && sed -i '/^mlx4_cm_pv:/d' "$$list" && \
