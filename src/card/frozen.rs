@@ -33,7 +33,7 @@ impl Frozen {
         saved::visit_page(&self.map, page, visit)
     }
 
-    /// Fills `out` with its encoded records from `offset` on, and returns how many bytes there were.
+    /// Fills `out` with its encoded records from `offset` on, and returns how many bytes it gave.
     pub(super) fn read(&mut self, offset: u64, out: &mut [u8]) -> usize {
         if offset < self.page_offset {
             self.page = 0;

@@ -5,8 +5,8 @@
 //! # Why no call of the C code is missed
 //!
 //! The C code's handlers use their records with no lock held, and can sleep in `kmalloc`. So before
-//! its tables are read or changed, every call of a handler must have left it, and no kind of RCU can
-//! show that. There are three kinds of call:
+//! its tables are read or changed, every call of a handler must have left it, and no kind of RCU
+//! can show that. There are three kinds of call:
 //!
 //! - One that finds the card, through the hooks, runs the C code only with the card locked and not
 //!   served. Holding that lock, or serving the card, keeps it out.

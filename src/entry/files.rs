@@ -15,6 +15,7 @@ use crate::{
         raw::{self, cm_pv_listing, cm_pv_parameter},
         SeqFile,
     },
+    card::Cards,
     files::{
         listing::{self, Listing},
         saved,
@@ -102,6 +103,14 @@ exports! {
     }
 }
 
+/// # Safety
+///
+/// `'a` must be within a call from the shim that was given `context`.
+unsafe fn open<'a>(context: *const c_void) -> (&'a Cards, &'a Subject) {
+    // SAFETY: A directory's context is its `Subject`, which it keeps until its files' calls end.
+    unsafe { (&shared().cards, &*context.cast()) }
+}
+
 // A device's directory in sysfs.
 exports! {
     fn cm_pv_on_describe_file(file: usize) -> raw::cm_pv_file {
@@ -121,12 +130,12 @@ exports! {
         text: *mut c_char,
         room: usize,
     ) -> c_int {
-        // SAFETY: A directory's context is its `Subject`, which it keeps until its readers are gone.
-        let (shared, subject) = unsafe { (shared(), &*context.cast::<Subject>()) };
+        // SAFETY: The shim passes the context of the file that this call is for.
+        let (cards, subject) = unsafe { open(context) };
         // SAFETY: sysfs lends a zeroed buffer of that size for this call.
         let out = unsafe { slice::from_raw_parts_mut(text, room) };
         let line = file_numbered(file)
-            .and_then(|file| file.show(&shared.cards, subject, Function::new(function)));
+            .and_then(|file| file.show(cards, subject, Function::new(function)));
         length_or_errno(line.and_then(|line| emit(&line, out)))
     }
 
@@ -137,13 +146,15 @@ exports! {
         text: *const c_char,
         len: usize,
     ) -> c_int {
-        // SAFETY: A directory's context is its `Subject`, which it keeps until its writers are gone.
-        let (shared, subject) = unsafe { (shared(), &*context.cast::<Subject>()) };
+        // SAFETY: The shim passes the context of the file that this call is for.
+        let (cards, subject) = unsafe { open(context) };
         // SAFETY: sysfs lends that many bytes for this call.
         let text = unsafe { slice::from_raw_parts(text, len) };
-        let card = shared.cards.find(subject.device());
+        let card = cards.find(subject.device());
         errno(match (file_numbered(file), Function::new(function), card) {
-            (Ok(File::Function(file)), Some(function), Some(card)) => file.store(card, function, text),
+            (Ok(File::Function(file)), Some(function), Some(card)) => {
+                file.store(card, function, text)
+            }
             _ => Err(EINVAL),
         })
     }
@@ -154,22 +165,22 @@ exports! {
         bytes: *mut c_char,
         room: usize,
     ) -> c_int {
-        // SAFETY: A directory's context is its `Subject`, which it keeps until its readers are gone.
-        let (shared, subject) = unsafe { (shared(), &*context.cast::<Subject>()) };
-        // SAFETY: sysfs lends a buffer of that size, which is initialised before it becomes a slice.
+        // SAFETY: The shim passes the context of the file that this call is for.
+        let (cards, subject) = unsafe { open(context) };
+        // SAFETY: sysfs lends a buffer of that size, which is zeroed before it becomes a slice.
         let out = unsafe {
             bytes.write_bytes(0, room);
             slice::from_raw_parts_mut(bytes, room)
         };
-        length_or_errno(saved::read(&shared.cards, subject, offset, out))
+        length_or_errno(saved::read(cards, subject, offset, out))
     }
 
     fn cm_pv_on_write_saved(context: *const c_void, bytes: *const c_char, len: usize) -> c_int {
-        // SAFETY: A directory's context is its `Subject`, which it keeps until its writers are gone.
-        let (shared, subject) = unsafe { (shared(), &*context.cast::<Subject>()) };
+        // SAFETY: The shim passes the context of the file that this call is for.
+        let (cards, subject) = unsafe { open(context) };
         // SAFETY: sysfs lends that many bytes for this call.
         let bytes = unsafe { slice::from_raw_parts(bytes, len) };
-        length_or_errno(saved::write(&shared.cards, subject, bytes))
+        length_or_errno(saved::write(cards, subject, bytes))
     }
 }
 

@@ -85,7 +85,12 @@ exports! {
         }
     }
 
-    fn cm_pv_on_poll(device: *mut ib_device, port: u8, slave: c_int, places_used: u32) -> cm_pv_turn {
+    fn cm_pv_on_poll(
+        device: *mut ib_device,
+        port: u8,
+        slave: c_int,
+        places_used: u32,
+    ) -> cm_pv_turn {
         // SAFETY: The shim lends the device for this call.
         match (unsafe { card_of(device) }, Function::new(slave)) {
             (Some(card), Some(function)) => card.before_poll(port, function, places_used),

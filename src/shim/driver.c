@@ -49,7 +49,8 @@ static bool is_our_build(const struct module *driver)
 	/* The search stays in the mapping, but crosses the red zones between its variables. */
 	kasan_disable_current();
 	for (size_t at = 0; !found && at + sizeof(note) <= size; at++)
-		found = rodata[at] == sizeof(note.name) && !memcmp(rodata + at, &note, sizeof(note));
+		found = rodata[at] == sizeof(note.name) &&
+			!memcmp(rodata + at, &note, sizeof(note));
 	kasan_enable_current();
 	return found;
 }

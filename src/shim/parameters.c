@@ -64,7 +64,7 @@ static const struct kernel_param_ops switch_ops = {
 };
 
 module_param_cb(quota, &quota_ops, (void *)CM_PV_QUOTA, 0644);
-MODULE_PARM_DESC(quota, "Entries that each function may hold (1 to 16777216, default: above its QPs)");
+MODULE_PARM_DESC(quota, "Entries that a function may hold (1 to 16777216, default above its QPs)");
 
 module_param_cb(min_hold, &number_ops, (void *)CM_PV_MIN_HOLD, 0644);
 MODULE_PARM_DESC(min_hold, "Least seconds that an entry outlasts a message (1 to 1200, default 30)");

@@ -11,7 +11,10 @@ static int show_version(struct seq_file *file, void *unused)
 }
 
 /* While it is in force, /proc/version gives its name. */
-static struct klp_func funcs[] = { { .old_name = "version_proc_show", .new_func = show_version }, {} };
+static struct klp_func funcs[] = {
+	{ .old_name = "version_proc_show", .new_func = show_version },
+	{}
+};
 static struct klp_object objects[] = { { .funcs = funcs }, {} };
 
 static struct klp_patch patch = {
