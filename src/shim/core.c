@@ -61,7 +61,9 @@ void cm_pv_unregister_notifier(struct ib_device *ibdev, struct notifier_block *n
 /* Whether the host has put the function in a VLAN, and which. */
 bool cm_pv_default_vlan(struct ib_device *ibdev, int port, int slave, u16 *vlan)
 {
-	return has_vlan && static_call(cm_pv_vlan)(to_mdev(ibdev)->dev, port, slave, vlan, NULL);
+	if (!has_vlan || !cm_pv_is_roce(ibdev, port))
+		return false;
+	return static_call(cm_pv_vlan)(to_mdev(ibdev)->dev, port, slave, vlan, NULL);
 }
 
 bool cm_pv_has_qp_lookup(void)

@@ -63,8 +63,7 @@ enum cm_pv_fate cm_pv_fate_to_slave(struct ib_device *ibdev, int slave, u32 port
 	switch (err) {
 	case 0:
 		/* It also returns 0 when it drops a MAD from outside the function's VLAN. */
-		if (cm_pv_is_roce(ibdev, port) && cm_pv_default_vlan(ibdev, port, slave, &vlan) &&
-		    vlan != wc->vlan_id)
+		if (cm_pv_default_vlan(ibdev, port, slave, &vlan) && vlan != wc->vlan_id)
 			return CM_PV_WRONG_VLAN;
 		return CM_PV_SENT;
 	case -EAGAIN:
