@@ -280,6 +280,7 @@ unsafe extern "C" {
         port: u8,
         slave: kernel::ffi::c_int,
         mad: *mut ib_mad,
+        source_gid: *const u8,
     ) -> bool;
     pub fn cm_pv_on_loss(
         ibdev: *mut ib_device,

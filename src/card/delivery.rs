@@ -18,30 +18,30 @@ pub(super) fn note_owner(card: &Card, port: u8, owner: Option<Function>) {
     }
 }
 
-/// Whether a RoCE MAD may go to the function that the driver has picked.
-pub(crate) fn may_deliver(card: &Card, port: u8, addressee: Function, mad: &Mad) -> bool {
+/// Whether a RoCE MAD from the GID `source` may go to the function that the driver has picked.
+pub(crate) fn may_deliver(
+    card: &Card,
+    port: u8,
+    source: [u8; 16],
+    addressee: Function,
+    mad: &Mad,
+) -> bool {
     let in_hand = on_port(&card.owners_in_hand, port);
-    match in_hand.and_then(|owner| Function::new(owner.xchg(-1, Relaxed))) {
-        Some(owner) if owner == addressee => true,
-        // A guest that bonds two functions has moved the connection's address to the other.
-        Some(owner)
-            if card.with_served(|served| served.map.is_from_peer(owner, None, mad))
-                != Some(false) =>
-        {
-            true
+    let Some(owner) = in_hand.and_then(|owner| Function::new(owner.xchg(-1, Relaxed))) else {
+        if mad.message() == Some(Message::Req) {
+            card.with_served(|served| served.map.charge_request(addressee, mad));
         }
-        // It now holds an id of the owner's, which a stranger must not get to show to a neighbour.
-        Some(owner) => {
-            count_loss(card, port, owner, Loss::Misaddressed, false, mad);
-            false
-        }
-        None => {
-            if mad.message() == Some(Message::Req) {
-                card.with_served(|served| served.map.charge_request(addressee, mad));
-            }
-            true
-        }
+        return true;
+    };
+    // The MAD now holds an id of the owner's, which a stranger must not get to show to a neighbour.
+    // The entry's own peer may, since a guest that bonds two functions moves its address.
+    let is_misaddressed = owner != addressee
+        && card.with_served(|served| served.map.is_from_peer(owner, Some(source), mad))
+            == Some(false);
+    if is_misaddressed {
+        count_loss(card, port, owner, Loss::Misaddressed, false, mad);
     }
+    !is_misaddressed
 }
 
 /// Counts and lists a MAD that was from `function`, or should have reached it.

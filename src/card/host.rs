@@ -46,6 +46,10 @@ impl Host for Master {
         Master::holds_qp(self, function, qpn)
     }
 
+    fn has_qp_lookup(&self) -> bool {
+        bindings::has_qp_lookup()
+    }
+
     fn report_broken(&mut self, what: &'static str) {
         bindings::warn_once(what);
     }

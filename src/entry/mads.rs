@@ -61,11 +61,15 @@ exports! {
         port: u8,
         slave: c_int,
         mad: *mut ib_mad,
+        source_gid: *const u8,
     ) -> bool {
-        // SAFETY: The shim lends the device and a whole MAD for this call.
-        let (card, mad) = unsafe { (card_of(device), &*mad.cast::<Mad>()) };
+        // SAFETY: The shim lends the device, a whole MAD and a whole GID for this call.
+        let (card, mad, source) =
+            unsafe { (card_of(device), &*mad.cast::<Mad>(), *source_gid.cast::<[u8; 16]>()) };
         match (card, Function::new(slave)) {
-            (Some(card), Some(addressee)) => delivery::may_deliver(card, port, addressee, mad),
+            (Some(card), Some(addressee)) => {
+                delivery::may_deliver(card, port, source, addressee, mad)
+            }
             _ => true,
         }
     }

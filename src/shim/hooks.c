@@ -46,6 +46,19 @@ static bool __maybe_unused is_cm(const struct ib_mad *mad)
 #define AND_SEND_TO_SLAVE ",mlx4_ib_send_to_slave"
 DEFINE_STATIC_CALL_NULL(cm_pv_to_slave, mlx4_ib_send_to_slave);
 
+/* The driver has already dropped a RoCE MAD whose header is neither IPv4 nor IPv6. */
+static bool may_deliver_roce(struct ib_device *ibdev, int slave, u32 port, const struct ib_grh *grh,
+			     struct ib_mad *mad)
+{
+	const union rdma_network_hdr *header = (const void *)grh;
+	bool is_ipv4 = ib_get_rdma_header_version(header) == 4;
+	union ib_gid source, destination;
+
+	ib_get_gids_from_rdma_hdr(header, is_ipv4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6, &source,
+				  &destination);
+	return cm_pv_on_roce_delivery(ibdev, port, slave, mad, source.raw);
+}
+
 static int replace_send_to_slave(struct mlx4_ib_dev *dev, int slave, u32 port,
 				 enum ib_qp_type dest_qpt, struct ib_wc *wc, struct ib_grh *grh,
 				 struct ib_mad *mad)
@@ -54,8 +67,8 @@ static int replace_send_to_slave(struct mlx4_ib_dev *dev, int slave, u32 port,
 	enum cm_pv_fate fate;
 	int err;
 
-	if (is_cm(mad) && cm_pv_is_roce(ibdev, port) &&
-	    !cm_pv_on_roce_delivery(ibdev, port, slave, mad))
+	if (is_cm(mad) && cm_pv_is_roce(ibdev, port) && grh &&
+	    !may_deliver_roce(ibdev, slave, port, grh, mad))
 		return cm_pv_leave(-EPERM);
 
 	err = static_call(cm_pv_to_slave)(dev, slave, port, dest_qpt, wc, grh, mad);

@@ -255,7 +255,8 @@ void cm_pv_resets_stop(struct cm_pv_resets *resets);
 /* entry/mads.rs */
 int cm_pv_on_multiplex(struct ib_device *ibdev, int port, int slave, struct ib_mad *mad);
 int cm_pv_on_demux(struct ib_device *ibdev, int port, int *slave, struct ib_mad *mad);
-bool cm_pv_on_roce_delivery(struct ib_device *ibdev, u8 port, int slave, struct ib_mad *mad);
+bool cm_pv_on_roce_delivery(struct ib_device *ibdev, u8 port, int slave, struct ib_mad *mad,
+			    const u8 *source_gid);
 void cm_pv_on_loss(struct ib_device *ibdev, u8 port, int slave, bool outbound, struct ib_mad *mad,
 		   enum cm_pv_fate fate);
 enum cm_pv_turn cm_pv_on_poll(struct ib_device *ibdev, u8 port, int slave, u32 places_used);
