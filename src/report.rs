@@ -17,20 +17,20 @@ use crate::{
 /// Tells the tracepoints and the log of a verdict, and returns the status that tells the driver.
 pub(crate) fn verdict(device: &IbDevice, passage: &Passage, mad: &Mad, verdict: Verdict) -> i32 {
     match verdict {
-        Verdict::Pass(_) => {
-            if trace::is_translate_enabled() {
-                trace::translate(device, passage, mad);
-            }
-            0
-        }
-        Verdict::Drop(reason) => {
-            trace::drop(device, passage, mad, reason.name());
-            if bindings::may_log() {
-                log_drop(device, passage, mad, reason);
-            }
-            reason.errno(passage.outbound)
-        }
+        Verdict::Pass(_) if trace::is_translate_enabled() => trace::translate(device, passage, mad),
+        Verdict::Pass(_) => {}
+        Verdict::Drop(reason) => return dropped(device, passage, mad, reason),
     }
+    0
+}
+
+#[cold]
+fn dropped(device: &IbDevice, passage: &Passage, mad: &Mad, reason: DropReason) -> i32 {
+    trace::drop(device, passage, mad, reason.name());
+    if bindings::may_log() {
+        log_drop(device, passage, mad, reason);
+    }
+    reason.errno(passage.outbound)
 }
 
 fn log_drop(device: &IbDevice, passage: &Passage, mad: &Mad, reason: DropReason) {

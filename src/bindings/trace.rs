@@ -44,6 +44,7 @@ fn describe_mad(passage: &Passage, mad: &Mad) -> raw::cm_pv_mad_trace {
     }
 }
 
+#[cold]
 pub(crate) fn translate(device: &IbDevice, passage: &Passage, mad: &Mad) {
     // SAFETY: The device is allocated, the message's name is static, and C keeps neither.
     unsafe { raw::cm_pv_trace_translate(device.as_raw(), &describe_mad(passage, mad)) }

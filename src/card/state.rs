@@ -93,11 +93,16 @@ impl Card {
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = self.state.lock();
         if let (Some(served), false) = (&mut state.served, self.resets.is_empty()) {
-            for (function, _) in self.resets.take() {
-                served.map.purge(function, FreeReason::Reset);
-            }
+            self.apply_resets(served);
         }
         state
+    }
+
+    #[cold]
+    fn apply_resets(&self, served: &mut Served) {
+        for (function, _) in self.resets.take() {
+            served.map.purge(function, FreeReason::Reset);
+        }
     }
 
     /// Runs `action` under the lock, if the module serves the card.
