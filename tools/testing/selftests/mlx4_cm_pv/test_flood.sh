@@ -10,12 +10,13 @@
 . "$(dirname "$0")/traffic.sh"
 
 MILLION=1000000
+BYTES_EACH=160
 LIMIT_KIB=$((32 * 1024))
 
 # flood WAY [KEY=VALUE...]: a million REQs from or to function 1, with the
-# neighbours busy. Sets passed and refused.
+# neighbours busy. Sets passed, refused and kib.
 flood() {
-	local began=$SECONDS result kib
+	local began=$SECONDS result
 	cm-traffic open live count=1000 vf=2-11
 	start neighbours churn vf=12-15
 	result=$(cm-traffic flood "$@" count="$MILLION")
@@ -31,8 +32,10 @@ flood() {
 from_a_guest() {
 	attach
 	flood out
-	expect_eq "the number passed" "$passed" 65536
-	expect_attrs mlx4_0 functions/1/entries/peak=65536 drops/over_quota="$refused"
+	# None of them has a QP, so each makes way for a later one.
+	expect_eq "the number passed" "$passed" "$MILLION"
+	expect_attrs mlx4_0 functions/1/entries/peak=65536 drops/over_quota=0
+	expect_between "the growth in KiB" "$kib" 256 $((65536 * BYTES_EACH / 1024 + 1024))
 	sleep 120
 	expect_attrs mlx4_0 entries/total=0
 }
