@@ -5,7 +5,7 @@
 use anyhow::{anyhow, Context, Result};
 use scenario::spool;
 use std::fmt;
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use tempfile::SpooledTempFile;
 
 pub enum Verdict {
@@ -14,31 +14,48 @@ pub enum Verdict {
     Skip(&'static str),
 }
 
-/// The plan comes first and is known last, so the lines wait. A replay can have millions.
+/// Lines that wait to be printed, of which a replay can have millions. The first failure to keep
+/// one takes their place.
+pub struct Lines(io::Result<BufWriter<SpooledTempFile>>);
+
+impl Default for Lines {
+    fn default() -> Self {
+        Self(Ok(BufWriter::new(spool::new())))
+    }
+}
+
+impl Lines {
+    pub fn add(&mut self, line: fmt::Arguments<'_>) {
+        if let Ok(Err(error)) = self.0.as_mut().map(|spool| writeln!(spool, "{line}")) {
+            self.0 = Err(error);
+        }
+    }
+
+    fn spool(&mut self) -> Result<&mut BufWriter<SpooledTempFile>> {
+        (self.0.as_mut()).map_err(|error| anyhow!("{}: {error}", spool::FAILED))
+    }
+
+    fn reader(&mut self) -> Result<&mut impl Read> {
+        let spool = self.spool()?;
+        spool.rewind().context(spool::FAILED)?;
+        Ok(spool.get_mut())
+    }
+}
+
+#[derive(Default)]
 pub struct Ktap {
-    /// The first failure to keep a line takes their place.
-    lines: io::Result<BufWriter<SpooledTempFile>>,
+    /// They follow the plan, which is known last.
+    lines: Lines,
     tests: usize,
     pub failed: usize,
     /// What [`Self::failure`] was told, to be repeated at the end.
     summary: String,
 }
 
-impl Default for Ktap {
-    fn default() -> Self {
-        Self {
-            lines: Ok(BufWriter::new(spool::new())),
-            tests: 0,
-            failed: 0,
-            summary: String::new(),
-        }
-    }
-}
-
 impl Ktap {
     pub fn note(&mut self, note: &str) {
         for line in note.lines() {
-            self.add(format_args!("# {line}"));
+            self.lines.add(format_args!("# {line}"));
         }
     }
 
@@ -46,11 +63,13 @@ impl Ktap {
         self.tests += 1;
         let number = self.tests;
         match verdict {
-            Verdict::Pass => self.add(format_args!("ok {number} {name}")),
-            Verdict::Skip(why) => self.add(format_args!("ok {number} {name} # SKIP {why}")),
+            Verdict::Pass => self.lines.add(format_args!("ok {number} {name}")),
+            Verdict::Skip(why) => self
+                .lines
+                .add(format_args!("ok {number} {name} # SKIP {why}")),
             Verdict::Fail => {
                 self.failed += 1;
-                self.add(format_args!("not ok {number} {name}"));
+                self.lines.add(format_args!("not ok {number} {name}"));
             }
         }
     }
@@ -64,18 +83,16 @@ impl Ktap {
         }
     }
 
-    fn add(&mut self, line: fmt::Arguments<'_>) {
-        if let Ok(Err(error)) = self.lines.as_mut().map(|lines| writeln!(lines, "{line}")) {
-            self.lines = Err(error);
-        }
+    pub fn append(&mut self, mut lines: Lines) -> Result<()> {
+        io::copy(lines.reader()?, self.lines.spool()?).context(spool::FAILED)?;
+        Ok(())
     }
 
     pub fn print(&mut self) -> Result<()> {
-        let lines = (self.lines.as_mut()).map_err(|error| anyhow!("{}: {error}", spool::FAILED))?;
-        lines.rewind().context(spool::FAILED)?;
+        let lines = self.lines.reader()?;
         let mut stdout = io::stdout().lock();
         writeln!(stdout, "KTAP version 1\n1..{}", self.tests)?;
-        io::copy(lines.get_mut(), &mut stdout)?;
+        io::copy(lines, &mut stdout)?;
         // A reader looks at the end, and other results would bury a failure.
         if !self.summary.is_empty() && self.tests > 1 {
             writeln!(stdout, "# {} of {} failed", self.failed, self.tests)?;

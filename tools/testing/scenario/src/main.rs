@@ -7,7 +7,7 @@ mod ktap;
 
 use anyhow::{anyhow, Context, Result};
 use clap::{arg, value_parser, ArgMatches, Command};
-use ktap::{Ktap, Verdict};
+use ktap::{Ktap, Lines, Verdict};
 use scenario::script::{Scenario, Server};
 use scenario::{capture, host, kernel, parse, replay, spool};
 use std::io::Read;
@@ -129,7 +129,7 @@ fn replay(args: &ArgMatches, ktap: &mut Ktap) -> Result<()> {
                 let mut device = kernel::StandIn::new(0, replay::GUEST, false)?;
                 judge(guest, mads, &mut device, ktap)?
             } else {
-                judge(guest, mads, &mut host::Host::new(0), ktap)?
+                judge(guest, mads, &mut replay::core_stage(), ktap)?
             };
             ktap.result(&format!("{name} with {guest} as the guest"), verdict);
         }
@@ -143,12 +143,14 @@ fn judge(
     stage: &mut impl replay::Stage,
     ktap: &mut Ktap,
 ) -> Result<Verdict> {
-    let on_fault = |frame, cause| ktap.note(&format!("frame {frame}: {cause}"));
+    let mut faults = Lines::default();
+    let on_fault = |frame, cause| faults.add(format_args!("# frame {frame}: {cause}"));
     let report = replay::replay(guest, mads, stage, on_fault)?;
     ktap.note(&format!(
         "{} multiplexed, {} demuxed, {} left out since their connection began earlier",
         report.multiplexed, report.demuxed, report.unopened
     ));
+    ktap.append(faults)?;
     Ok(match (report.faults, report.multiplexed + report.demuxed) {
         (0, 0) => Verdict::Skip("no connection begins in the capture"),
         (0, _) => Verdict::Pass,

@@ -8,6 +8,7 @@
 mod recording;
 
 use crate::capture::End;
+use crate::host::Host;
 use crate::play::Device;
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,12 +23,23 @@ const PORT: u8 = 1;
 /// Every timer has run out by then, so a longer pause would change nothing.
 const LONGEST_PAUSE: Duration = Duration::from_secs(1300);
 
+/// A capture does not show the card, so the guest gets the default quota of the largest known.
+const MOST_QPS: u32 = 318_000;
+
 /// A new device, with a clock that starts at 0.
 pub trait Stage: Device {
     /// Returns once the clock shows `time`.
     fn wait_until(&mut self, time: Duration);
     /// Gives a function's GID another interface id.
     fn assign(&mut self, port: u8, function: u8, guid: u64) -> io::Result<()>;
+}
+
+/// The protocol core as a stage. It keeps no list of QPs, which a capture could make millions long.
+pub fn core_stage() -> Host {
+    let mut host = Host::new(0);
+    host.core.host.qps = None;
+    host.core.host.holds_every_qp = true;
+    host
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -47,6 +59,7 @@ pub fn replay(
     stage: &mut impl Stage,
     mut on_fault: impl FnMut(usize, String),
 ) -> io::Result<Report> {
+    stage.set_quota(GUEST, protocol::default_quota(MOST_QPS))?;
     let mut replay = Replay {
         stage,
         is_infiniband: matches!(guest, End::Lid(_)),
@@ -114,6 +127,15 @@ impl<S: Stage> Replay<'_, S> {
             let digest = BuildHasherDefault::<DefaultHasher>::default().hash_one(captured.0);
             self.unanswered.insert(id, digest) != Some(digest)
         };
+
+        if let Message::Req | Message::Rep = message {
+            // A capture does not show when a QP goes, so it stays.
+            let qpn = match captured.get(Field::Qpn) {
+                0 => captured.get(Field::XrcQpn),
+                qpn => qpn,
+            };
+            self.stage.create_qp(GUEST, qpn as u32)?;
+        }
 
         let mut mad = captured;
         let status = self.stage.multiplex(PORT, GUEST, &mut mad)?;

@@ -9,8 +9,7 @@ use files::*;
 use mad::{Field, Mad, Message};
 use niffler::Format;
 use scenario::capture::{self, Captured};
-use scenario::host::Host;
-use scenario::replay::{replay, Recording, Report};
+use scenario::replay::{core_stage, replay, Recording, Report};
 use std::io::{Cursor, Write};
 use std::process::{Command, Stdio};
 
@@ -40,7 +39,7 @@ fn replay_all(file: &[u8]) -> (Vec<Report>, Vec<(usize, String)>) {
     let mut faults = Vec::new();
     let reports = recording.by_end().map(|(guest, mads)| {
         let on_fault = |frame, cause| faults.push((frame, cause));
-        replay(guest, mads, &mut Host::new(0), on_fault).unwrap()
+        replay(guest, mads, &mut core_stage(), on_fault).unwrap()
     });
     (reports.collect(), faults)
 }
@@ -175,6 +174,26 @@ fn a_resend_must_keep_its_wire_id_and_a_new_request_need_not() {
     };
     assert!(faults(req)[0].1.ends_with("its wire id changed"));
     assert_eq!(faults(req.with(Field::Qpn, 7)), []);
+}
+
+#[test]
+fn a_guest_is_taken_to_hold_its_qps() {
+    let [_, req, _, rep, _, dreq, ..] = conversation()[..] else {
+        unreachable!()
+    };
+    // The REPs run out, and data takes the place of the RTU.
+    let mut sent = vec![req];
+    sent.extend((0..16).map(|resend| (2 + 4 * resend, false, rep.2)));
+    sent.push(dreq);
+    assert_eq!(replay_all(&pcap(ETHERNET, roce_v2, &sent)).1, []);
+}
+
+#[test]
+fn a_guest_may_have_more_connections_than_the_least_quota() {
+    let req = conversation()[1].2;
+    let request = |id| (0, true, req.with(Field::Local, id).with(Field::Qpn, id));
+    let sent: Vec<_> = (1..=66_000).map(request).collect();
+    assert_eq!(replay_all(&pcap(RAW_IP, ipv4, &sent)).1.len(), 0);
 }
 
 #[test]

@@ -4,8 +4,7 @@
 
 use crate::files::{ipv4, pcap, record, RAW_IP};
 use mad::{Field, Mad, Message};
-use scenario::host::Host;
-use scenario::replay::{replay, Recording};
+use scenario::replay::{core_stage, replay, Recording};
 use std::io::{self, BufWriter, Cursor, Read, Seek, SeekFrom, Write};
 use std::process::{Command, Output, Stdio};
 
@@ -90,7 +89,7 @@ fn each_mad_is_read_once_for_each_of_its_two_ends() {
         let recording = Recording::read(&file[..], &mut store).unwrap();
         let mut passed = 0;
         for (guest, mads) in recording.by_end() {
-            let report = replay(guest, mads, &mut Host::new(0), |_, _| ()).unwrap();
+            let report = replay(guest, mads, &mut core_stage(), |_, _| ()).unwrap();
             passed += report.multiplexed + report.demuxed;
         }
         assert_eq!(passed, 2 * 4000);
