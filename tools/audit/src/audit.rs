@@ -20,7 +20,9 @@ use crate::shadow::Shadow;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Server {
     CCode,
-    /// The module was loaded for some of it. That part is saved, but not judged.
+    /// The module was loaded, but disabled throughout.
+    CCodeBesideModule,
+    /// The module was enabled for some of it. That part is saved, but not judged.
     Module,
 }
 
@@ -64,7 +66,8 @@ impl Audit {
     /// Takes what `trace_pipe` held at `now`.
     pub fn read(&mut self, trace: &[u8], now: Duration, server: Server) {
         self.now = now;
-        self.summary.saw_module |= server == Server::Module;
+        self.summary.module_was_loaded |= server != Server::CCode;
+        self.summary.module_served |= server == Server::Module;
         let mut text = mem::take(&mut self.unfinished_line);
         text.extend(trace);
         let whole_lines = text.iter().rposition(|&byte| byte == b'\n');
@@ -87,7 +90,7 @@ impl Audit {
                 }
             }
         }
-        let judging = server == Server::CCode;
+        let judging = server != Server::Module;
         if !(is_whole && judging) {
             self.forget_connections();
         }
@@ -104,7 +107,7 @@ impl Audit {
         // A call that had not returned by the end is no loss.
         while let Some((time, step)) = self.steps.next(Duration::MAX) {
             if !step.is_cut_short() {
-                let judging = !self.summary.saw_module;
+                let judging = !self.summary.module_served;
                 self.take_step(time, step, judging);
             }
         }

@@ -15,6 +15,7 @@ mod freed;
 mod legacy;
 mod passage;
 mod pcap;
+mod presence;
 mod probes;
 mod recent;
 mod report;
@@ -35,6 +36,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ};
 pub use audit::{Audit, Server};
 pub use legacy::Driver;
 pub use pcap::Capture;
+use presence::Presence;
 pub use report::{Report, Settings, Summary};
 use tracer::Tracer;
 
@@ -85,7 +87,7 @@ pub fn run(args: &Args, root: &Path, settings: &dyn Settings) -> Result<Report> 
     );
 
     let module = root.join("sys/module/mlx4_cm_pv");
-    let mut was_loaded = module.exists();
+    let mut earlier = Presence::read(&module);
     loop {
         let is_last = started.elapsed() >= duration || interrupted.load(Ordering::Relaxed);
         if is_last {
@@ -93,13 +95,9 @@ pub fn run(args: &Args, root: &Path, settings: &dyn Settings) -> Result<Report> 
         }
         let now = tracer.now()?;
         let trace = tracer.drain()?;
-        let is_loaded = module.exists();
-        let server = match was_loaded || is_loaded {
-            true => Server::Module,
-            false => Server::CCode,
-        };
-        was_loaded = is_loaded;
-        audit.read(&trace, now, server);
+        let presence = Presence::read(&module);
+        audit.read(&trace, now, presence.server_since(earlier));
+        earlier = presence;
         if is_last && trace.is_empty() {
             let devices = root.join("sys/class/infiniband");
             return Ok(audit.finish().report(&devices, settings));

@@ -43,7 +43,8 @@ pub struct Summary {
     pub(crate) mads: u64,
     pub(crate) judged_mads: u64,
     pub(crate) lost_events: u64,
-    pub(crate) saw_module: bool,
+    pub(crate) module_was_loaded: bool,
+    pub(crate) module_served: bool,
     pub(crate) capture_error: Option<String>,
     /// Each with its PCI address.
     pub(crate) devices: Vec<(Option<String>, Findings)>,
@@ -132,7 +133,8 @@ impl Summary {
             mads: 0,
             judged_mads: 0,
             lost_events: 0,
-            saw_module: false,
+            module_was_loaded: false,
+            module_served: false,
             capture_error: None,
             devices: Vec::new(),
         }
@@ -170,7 +172,7 @@ impl Summary {
             text: lines.join("\n") + "\n",
             json: json!({
                 "seconds": seconds, "mads": self.mads, "judged_mads": self.judged_mads,
-                "lost_events": self.lost_events, "module_loaded": self.saw_module,
+                "lost_events": self.lost_events, "module_loaded": self.module_was_loaded,
                 "unjudged_drops": self.sum(|found| found.unjudged_drops),
                 "unjudged_passes": self.sum(|found| found.unjudged_passes),
                 "stragglers": self.sum(|found| found.stragglers),
@@ -240,8 +242,11 @@ impl Summary {
                 "mlx4_ib has no BTF, so leaks of unfinished handshakes are not judged.".into(),
             );
         }
-        if self.saw_module && self.judged_mads > 0 {
-            notes.push("Nothing was judged while the module was loaded.".into());
+        if self.module_served && self.judged_mads > 0 {
+            notes.push("Nothing was judged while the module was enabled.".into());
+        }
+        if self.module_was_loaded && !self.module_served {
+            notes.push("The module is loaded but disabled, so the C code was judged.".into());
         }
         notes
     }
@@ -257,7 +262,7 @@ impl Summary {
                 return (Some(true), format!("The module would help: it avoids the {faults} above."));
             }
             (0, 1..) => (Some(false), "The module would not have helped with what was judged: the C code made no fault."),
-            (0, 0) if self.saw_module => (None, "The module is loaded, so the C code was not judged. See 'mlx4-cm-pv failures'."),
+            (0, 0) if self.module_served => (None, "The module is loaded, so the C code was not judged. See 'mlx4-cm-pv failures'."),
             (0, 0) => (None, "Cannot say whether the module would help. Run this on the PF's host while guests connect."),
         };
         (would_help, verdict.into())

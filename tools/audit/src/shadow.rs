@@ -65,6 +65,7 @@ impl Shadow {
         };
         let mut core = SimulatedDevice::new(seed).expect("the heap does not fail");
         core.host.events = Some(Vec::new());
+        core.host.holds_every_qp = true;
         core.host.quota = MOST_ENTRIES;
         core.host.min_hold_secs = min_hold_secs.unwrap_or(core.host.min_hold_secs);
         Self {

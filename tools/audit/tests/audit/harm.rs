@@ -229,6 +229,18 @@ fn a_resend_that_crossed_an_unseen_rep_is_not_a_beginning() {
 }
 
 #[test]
+fn a_handshake_whose_reps_ran_out_may_still_have_its_qp() {
+    let mut trace = Trace::default();
+    trace.inbound(request_in(Req), Some(2));
+    for resend in 0..16 {
+        let rep = mad(Rep, A, X).with(Field::Qpn, 0x101);
+        trace.at(4 * resend).out(2, rep, Some(P));
+    }
+    let report = assert_blameless(trace.at(5000).out(2, mad(Dreq, A, X), Some(P)));
+    assert_eq!(findings(&report), [""; 0]);
+}
+
+#[test]
 fn an_entry_is_not_missed_across_a_gap() {
     let mut trace = Trace::default();
     trace.out(1, request_out(Req), Some(P));

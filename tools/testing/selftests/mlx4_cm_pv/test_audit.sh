@@ -180,6 +180,28 @@ captures_with_the_module_loaded() {
 	fi
 }
 
+a_disabled_module_leaves_the_c_code_to_be_judged() {
+	attach
+	hand_back
+	start_audit --json
+	connect 1 10
+	end_audit
+	grep -q '"module_loaded": true' audit.out
+	grep -q '"judged_mads": 3' audit.out
+
+	# The C code never sees this connection's end, which is no fault of either.
+	start_audit
+	connect 1 11
+	take_over
+	sleep 1
+	disconnect 1 11
+	hand_back
+	end_audit
+	grep -q '^Nothing was judged while the module was enabled' audit.out
+	expect_eq "the findings" "$(grep -c ': the \(C code\|module\)$' audit.out)" 0
+}
+
 run_cases old_connections_are_not_blamed faults_are_found the_modules_harm_is_found \
 	a_full_disk_does_not_cost_the_report a_function_over_its_quota_is_named lost_events_are_reported \
-	others_are_left_alone captures_with_the_module_loaded
+	others_are_left_alone captures_with_the_module_loaded \
+	a_disabled_module_leaves_the_c_code_to_be_judged
