@@ -26,6 +26,7 @@ any_c_code() {
 		reset-frees-that-guest-alone                 2 out dreq: it passed
 		rtu-without-a-reply-pins-nothing             130 out dreq: it passed
 		stale-reject-lost-in-the-tunnel              3600 out dreq: it was dropped
+		an-operators-quota-still-binds               200 out req: it passed
 	END
 }
 
@@ -33,12 +34,13 @@ any_c_code() {
 # one 30 s after the guest's REJ.
 c_code_with_handshake_timer() {
 	cat <<-'END'
-		established-by-first-data-packet   3600 out dreq: it was dropped
-		first-data-packet-with-no-retries  3600 out dreq: it was dropped
-		reply-long-after-an-mra            70 in rep: it was dropped
-		wire-id-is-stable-over-all-resends 0+6.1x16 out req: local is
-		replies-after-the-guest-gave-up    0+4.6x16 out req: local is
-		stale-reject-lost-on-the-wire      3600 out dreq: it was dropped
+		established-by-first-data-packet         3600 out dreq: it was dropped
+		first-data-packet-with-no-retries        3600 out dreq: it was dropped
+		reply-long-after-an-mra                  70 in rep: it was dropped
+		wire-id-is-stable-over-all-resends       0+6.1x16 out req: local is
+		replies-after-the-guest-gave-up          0+4.6x16 out req: local is
+		stale-reject-lost-on-the-wire            3600 out dreq: it was dropped
+		few-retries-and-data-in-place-of-the-rtu 2000 out dreq: it was dropped
 	END
 }
 
@@ -59,7 +61,7 @@ c_code_without_handshake_timer() {
 	END
 }
 
-# What this kernel's C code fails in compatible.cm and corrected.cm.
+# What this kernel's C code fails in compatible.cm, corrected.cm and dead.cm.
 failures_of_c_code() {
 	any_c_code
 	if c_code_times_handshakes; then

@@ -12,4 +12,4 @@
 . "$(dirname "$0")/scenarios.sh"
 
 load_standin
-expect_scenarios "$(failures_of_c_code)" "$SCENARIOS"/{compatible,corrected}.cm
+expect_scenarios "$(failures_of_c_code)" "$SCENARIOS"/{compatible,corrected,dead}.cm
