@@ -10,10 +10,11 @@
 
 cd "$(dirname "$0")/../../../mlx4-cm-pv/monitoring" || exit
 
-each_has_a_case() {
+each_has_a_case_and_a_row() {
 	local alert
 	while read -r alert; do
 		grep -q -- "- alertname: $alert\$" alerts.test.yml || fail "$alert has no case"
+		grep -qrF "$alert" ../../../Documentation || fail "$alert is not in the manual"
 	done < <(sed -n 's/.*- alert: //p' alerts.yml)
 }
 
@@ -21,5 +22,5 @@ ktap_print_header
 ktap_set_plan 3
 check "the rules are valid" promtool check rules alerts.yml
 check "their cases hold" promtool test rules alerts.test.yml
-check "each has a case" each_has_a_case
+check "each has a case, and is in the manual" each_has_a_case_and_a_row
 ktap_finished
