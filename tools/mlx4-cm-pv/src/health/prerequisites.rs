@@ -3,7 +3,7 @@
 //! What the module needs of the host, both before it is loaded and afterwards.
 
 use super::finding::{Finding, Grade};
-use crate::host::{livepatch, switch, Host};
+use crate::host::{if_present, livepatch, read, switch, Host};
 use crate::settings::{self, Settings};
 
 pub const LIVEPATCHES: &str = "livepatches";
@@ -25,18 +25,14 @@ pub fn all(host: &Host) -> Vec<Finding> {
 }
 
 fn ftrace(host: &Host) -> Finding {
-    let (grade, detail) = match host.sysctl("ftrace_enabled").as_deref() {
-        None => (
-            Grade::Fail,
-            "this kernel lacks CONFIG_FUNCTION_TRACER, which ftrace needs",
-        ),
-        Some("0") => (
-            Grade::Fail,
-            "ftrace is disabled; run 'sysctl kernel.ftrace_enabled=1'",
-        ),
-        Some(_) => (Grade::Ok, "it has ftrace"),
+    let failure = match if_present(read(&host.path("proc/sys/kernel/ftrace_enabled"))) {
+        Ok(None) => "this kernel lacks CONFIG_FUNCTION_TRACER, which ftrace needs",
+        Ok(Some(flag)) if flag == "0" => "ftrace is disabled; run 'sysctl kernel.ftrace_enabled=1'",
+        // Anyone may read the file, until ftrace finds a fault in itself and fails every access.
+        Err(_) => "ftrace is disabled until the next boot, after a fault of its own; see dmesg",
+        Ok(Some(_)) => return Grade::Ok.finding("kernel", "it has ftrace"),
     };
-    grade.finding("kernel", detail)
+    Grade::Fail.finding("kernel", failure)
 }
 
 fn livepatches(host: &Host, with_refused: bool) -> Vec<Finding> {

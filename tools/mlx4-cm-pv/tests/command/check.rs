@@ -177,7 +177,15 @@ fn a_refusal_of_a_livepatch_ends_with_the_load_that_caused_it() {
 fn status_names_disabled_ftrace() {
     let mock = Mock::bare();
     mock.put("proc/sys/kernel/ftrace_enabled", "0");
-    contains(&mock.run("status").success(), "ftrace is disabled");
+    contains(&mock.run("status").success(), "ftrace is disabled; run");
+
+    let unreadable = mock.path("proc/sys/kernel/ftrace_enabled");
+    fs::remove_file(&unreadable).unwrap();
+    fs::create_dir(&unreadable).unwrap();
+    contains(
+        &mock.run("status").success(),
+        "ftrace is disabled until the next boot",
+    );
 }
 
 #[test]

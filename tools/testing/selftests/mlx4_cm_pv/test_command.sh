@@ -171,10 +171,10 @@ check_sees_other_livepatches() {
 	said "mlx4_cm_pv_healthy 0" "mlx4_cm_pv_conflicting_livepatches 1"
 
 	hand_back
-	put /proc/sys/kernel/ftrace_enabled 0
+	load_patch mlx4_cm_rival
 	load 1
-	put /proc/sys/kernel/ftrace_enabled 1
-	said ".*ftrace is disabled.*"
+	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler.*"
+	remove_patch mlx4_cm_rival
 	load 0
 	says 0 check
 }
