@@ -126,7 +126,10 @@ impl Guest {
         assert_eq!(self.figure(Figure::OverQuota), 0);
         assert!(self.qps.is_empty());
         let lookups = self.host.core.host.qp_lookups.get();
-        println!("{} connections took {lookups} lookups of a QP", self.last_id);
+        println!(
+            "{} connections took {lookups} lookups of a QP",
+            self.last_id
+        );
     }
 }
 

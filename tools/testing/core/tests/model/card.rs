@@ -124,7 +124,7 @@ impl Card {
                 self.c_code.note_request(function.number(), id);
             }
         }
-        self.seed.first_id = self.seed.first_id.wrapping_add(0x1234_5679);
+        self.seed = host::seed(self.seed.first_id.into());
         core.map = IdMap::new(self.seed).unwrap();
     }
 

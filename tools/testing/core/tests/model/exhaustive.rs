@@ -54,14 +54,12 @@ impl Setting {
         Self { slow, ..self }
     }
 
-    /// A stale REP begins a second handshake, for which one fault makes way.
     fn stale(mut self) -> Self {
         self.is_stale = true;
-        self.budget.faults -= 1;
         self
     }
 
-    /// With rdma_cm's retries, and both ends giving up, for which one fault makes way.
+    /// With rdma_cm's retries and both ends giving up, but one fault fewer, to keep the search short.
     fn on_roce(mut self) -> Self {
         self.fabric = Fabric::Roce;
         self.retries = 15;
@@ -102,8 +100,7 @@ impl Setting {
         }
     }
 
-    /// `known` has each violation that there must be, with the fewest faults that lead to it.
-    fn check(self, known: &[(Violation, u8)]) {
+    fn check(self, known: &[Finding]) {
         let report = search(&self.plan(), self.budget);
         let (states, held) = (report.states, report.held);
         println!("{self:?}: {states} states, in {held} of which both ends hold the connection");
@@ -117,63 +114,80 @@ impl Setting {
     }
 }
 
+/// A violation, and the fewest faults that lead to it.
+type Finding = (Violation, u8);
+
+/// An MRA has put the guest's resends 67 s apart. The peer's REJ or DREQ passes the map and is lost
+/// or ignored below it, so the entry is freed before the next resend. No cm_id knows the old id.
+const fn resend_to_nobody(faults: u8) -> Finding {
+    (WireIdChangedAfterPeerLeft, faults)
+}
+
+/// Out REQ, in MRA, in REP (lost below the map), in REJ, out REQ. That REQ reaches a new server, and
+/// begins the entry anew without the MRA. With so few retries it is freed before the next resend.
+const MRA_IS_FORGOTTEN: Finding = (WireIdChanged, 1);
+
+/// Out REQ, in REP (lost below the map), in REJ, in REP of a second server (delayed below the map),
+/// out REQ, out RTU. The last REQ begins the entry anew, so the RTU follows no REP that it knows.
+const REP_IS_FORGOTTEN: Finding = (EntryLost, 3);
+
+/// In REQ, out REP (delayed), in REQ, out REJ (delayed), out REP of a second cm_id, whose RTU is
+/// lost while data flows. The REJ has marked the request as given up.
+const SECOND_REP_IS_DOUBTED: Finding = (EntryLost, 3);
+
+/// In REQ, out REP, out REP, whose RTU is lost while data flows. The REJ that called the first REP
+/// stale comes late, and is lost below the map.
+const LATE_REJ_IS_BELIEVED: Finding = (EntryLost, 3);
+
 #[test]
 fn a_client() {
-    CLIENT.check(&[(WireIdChangedAfterPeerLeft, 2), (EntryLost, 3)]);
+    CLIENT.check(&[resend_to_nobody(2), REP_IS_FORGOTTEN]);
 }
 
 #[test]
 fn a_slow_client() {
-    CLIENT
-        .slow(Side::Client)
-        .check(&[(WireIdChangedAfterPeerLeft, 2)]);
+    CLIENT.slow(Side::Client).check(&[resend_to_nobody(2)]);
 }
 
 #[test]
 fn a_client_of_a_slow_server() {
-    CLIENT.slow(Side::Server).check(&[
-        (WireIdChanged, 1),
-        (WireIdChangedAfterPeerLeft, 1),
-        (EntryLost, 3),
-    ]);
+    CLIENT
+        .slow(Side::Server)
+        .check(&[MRA_IS_FORGOTTEN, resend_to_nobody(1)]);
 }
 
 #[test]
 fn a_client_that_calls_a_rep_stale() {
     CLIENT
         .stale()
-        .check(&[(WireIdChangedAfterPeerLeft, 2), (EntryLost, 2)]);
+        .check(&[resend_to_nobody(2), REP_IS_FORGOTTEN]);
 }
 
 #[test]
 fn a_client_on_roce() {
-    CLIENT.on_roce().check(&[(WireIdChangedAfterPeerLeft, 2)]);
+    CLIENT.on_roce().check(&[resend_to_nobody(2)]);
 }
 
 #[test]
 fn a_server() {
-    SERVER.check(&[(WireIdChanged, 3), (EntryLost, 3)]);
+    SERVER.check(&[resend_to_nobody(3), SECOND_REP_IS_DOUBTED]);
 }
 
 #[test]
 fn a_slow_server() {
-    SERVER.slow(Side::Server).check(&[
-        (WireIdChanged, 3),
-        (WireIdChangedAfterPeerLeft, 1),
-        (EntryLost, 3),
-    ]);
+    SERVER.slow(Side::Server).check(&[resend_to_nobody(1)]);
 }
 
 #[test]
 fn a_server_of_a_slow_client() {
-    SERVER
-        .slow(Side::Client)
-        .check(&[(WireIdChanged, 3), (WireIdChangedAfterPeerLeft, 1)]);
+    SERVER.slow(Side::Client).check(&[resend_to_nobody(1)]);
 }
 
 #[test]
 fn a_server_whose_rep_is_called_stale() {
-    SERVER.stale().check(&[(EntryLost, 2)]);
+    SERVER
+        .stale()
+        .check(&[resend_to_nobody(3), LATE_REJ_IS_BELIEVED]);
 }
 
 #[test]

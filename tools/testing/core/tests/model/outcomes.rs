@@ -122,7 +122,11 @@ impl Outcomes {
 
     /// The attempts whose outcome is their own, and no accident of a reused id.
     pub fn judged(&self) -> impl Iterator<Item = usize> + '_ {
-        (0..self.0.len()).filter(|&attempt| !self.0[attempt].is_mistaken)
+        (0..self.0.len()).filter(|&attempt| self.is_judged(attempt))
+    }
+
+    pub fn is_judged(&self, attempt: usize) -> bool {
+        !self.0[attempt].is_mistaken
     }
 
     pub fn seen(&self, attempt: usize) -> impl Iterator<Item = Seen> + '_ {

@@ -113,6 +113,12 @@ fn with_a_quota_of_8(qp_lookup: bool) -> Workload {
 }
 
 #[test]
+fn a_small_quota() {
+    let allowed = [(Exception::OverQuota, 2500), (Exception::Evicted, 700)];
+    compare("a small quota", with_a_quota_of_8(true), &allowed);
+}
+
+#[test]
 fn a_small_quota_with_no_qp_lookup() {
     let allowed = [
         (Exception::OverQuota, 2500),

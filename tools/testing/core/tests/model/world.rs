@@ -147,7 +147,8 @@ impl<'a> World<'a> {
         let cm_id = (machine.ids.get(&entry.sl_cm_id)).filter(|cm_id| cm_id.attempt == attempt);
         // A peer does not go by the id in an MRA, so a later REP can do with a new one.
         let is_ended = cm_id.is_some_and(|cm_id| cm_id.has_qp && cm_id.state != State::MraReqSent)
-            && !matches!(entry.state, Closing | Sidr | MraSent);
+            && !matches!(entry.state, Closing | Sidr | MraSent)
+            && self.around.outcomes.is_judged(attempt);
         assert!(
             !(is_ended && limits.qp_lookup && machine.qps().count() < quota),
             "{entry:?} was evicted, though it has its QP:\n{}",

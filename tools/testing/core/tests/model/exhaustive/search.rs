@@ -52,7 +52,7 @@ enum Fault {
 pub enum Violation {
     /// Two MADs of one cm_id left with different wire ids.
     WireIdChanged,
-    /// The same, after the map had passed on the peer's REJ, and with no cm_id there that knows
+    /// The same, after the map had passed on the peer's REJ or DREQ, and with no cm_id there that knows
     /// the old id.
     WireIdChangedAfterPeerLeft,
     /// Both ends hold the connection, and an id of it no longer translates.
@@ -69,7 +69,7 @@ struct State<'a> {
     delayed: Vec<(Millis, Event)>,
     /// The wire id that each of the function's cm_ids has had.
     wire_ids: Vec<(Handle, u32)>,
-    peer_has_rejected: bool,
+    peer_has_left: bool,
     left: Budget,
     /// The moves that led here, but for [`Move::Proceed`]. They do not tell states apart.
     moves: Vec<(Millis, Deed)>,
@@ -145,7 +145,7 @@ impl<'a> State<'a> {
             map: Map::default(),
             delayed: Vec::new(),
             wire_ids: Vec::new(),
-            peer_has_rejected: false,
+            peer_has_left: false,
             left,
             moves: Vec::new(),
         }
@@ -158,7 +158,7 @@ impl<'a> State<'a> {
             wire_ids,
             ..
         } = self;
-        let seen = (self.map.digest, wire_ids, self.peer_has_rejected);
+        let seen = (self.map.digest, wire_ids, self.peer_has_left);
         digest((
             machines,
             &self.around.events,
@@ -324,7 +324,8 @@ impl<'a> State<'a> {
             }
             Event::Demux(sent) => {
                 if let Some(packet) = self.map.demux(answers, now, sent) {
-                    self.peer_has_rejected |= packet.mad.message() == Message::Rej;
+                    self.peer_has_left |=
+                        matches!(packet.mad.message(), Message::Rej | Message::Dreq);
                     self.around.events.over_a_link(Event::Deliver(packet));
                 }
             }
@@ -362,7 +363,7 @@ impl<'a> State<'a> {
         let mut far = self.machines[self.side_of(packet.to).unwrap()].ids.values();
         if wire_id == first {
             Ok(())
-        } else if self.peer_has_rejected && far.all(|cm_id| cm_id.remote_id != first) {
+        } else if self.peer_has_left && far.all(|cm_id| cm_id.remote_id != first) {
             Err(Violation::WireIdChangedAfterPeerLeft)
         } else {
             Err(Violation::WireIdChanged)
