@@ -100,6 +100,6 @@ impl Capture {
     pub(crate) fn finish(mut self) -> Option<String> {
         self.flush();
         let (path, saved) = (self.path.display(), self.saved_mads);
-        (self.error).map(|error| format!("cannot write {path} after {saved} messages: {error}"))
+        (self.error).map(|error| format!("cannot write {path} beyond message {saved}: {error}"))
     }
 }

@@ -63,7 +63,7 @@ fn a_full_disk_costs_only_the_capture() {
     assert_eq!(findings(&report).len(), 1);
     assert_eq!(report.json["mads"], 1003);
     let error = report.capture_error.unwrap();
-    assert!(error.starts_with("cannot write /dev/full after 0 messages: No space"));
+    assert!(error.starts_with("cannot write /dev/full beyond message 0: No space"));
     assert!(report.text.contains(&error));
 }
 

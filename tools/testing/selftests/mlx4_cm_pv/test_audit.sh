@@ -55,7 +55,7 @@ old_connections_are_not_blamed() {
 	grep -q '^Saw 8 CM messages' audit.out
 	grep -q '^Not judged: 1 message' audit.out
 	expect_verdict "The module would not have helped"
-	expect_eq "what is against the module" "$(grep -c ': the module$' audit.out)" 0
+	expect_eq "what is against the module" "$(sed -n '/: the module$/p' audit.out)" ''
 	expect_nothing_left
 }
 
@@ -192,13 +192,15 @@ a_disabled_module_leaves_the_c_code_to_be_judged() {
 	# The C code never sees this connection's end, which is no fault of either.
 	start_audit
 	connect 1 11
+	# On a kernel such as 6.1, the audit waits 10 s for a MAD to be sent.
+	sleep 11
 	take_over
 	sleep 1
 	disconnect 1 11
 	hand_back
 	end_audit
 	grep -q '^Nothing was judged while the module was enabled' audit.out
-	expect_eq "the findings" "$(grep -c ': the \(C code\|module\)$' audit.out)" 0
+	expect_eq "the findings" "$(sed -En '/: the (C code|module)$/p' audit.out)" ''
 }
 
 run_cases old_connections_are_not_blamed faults_are_found the_modules_harm_is_found \
