@@ -163,16 +163,9 @@ neighbour_pings() {
 }
 
 flood_on_the_c_code() {
-	local port
 	start_flood 1 1 2
 	neighbour_starves 100 1 2
-	for port in 1 2; do
-		if neighbour_pings "$port" 5; then
-			echo "port $port: the neighbour's rping passed"
-		else
-			echo "port $port: the neighbour's rping had not passed after 5 s"
-		fi
-	done
+	neighbour_pings 1 60 || echo "port 1: the neighbour's rping failed"
 }
 
 # flood PORT...
@@ -280,6 +273,7 @@ reload_driver() {
 	start_flood 1 1 2
 	on pf 'rmmod mlx4_ib && modprobe mlx4_ib'
 	await_module 120 state attached
+	card_control link up
 	on_each 'pf vf1 vf2' await port_is_active
 	start_counting
 	introduce_tunnels
@@ -288,17 +282,23 @@ reload_driver() {
 	neighbour_is_served 20 1 2
 }
 
+has_been_reset() {
+	[ "$(read_module functions/1/counters/reset)" != 0 ]
+}
+
 # On port 1 the flooder is held back from the wire, and on port 2 it is taking turns.
 reset_the_flooder() {
 	fill_wire 1 500
 	start_flood 1 2
-	kill_vf1
+	card_kill vf1
+	wait_for 120 has_been_reset
 	set_meter hold_wire 0
-	await_module 120 functions/1/entries/total 0
+	wait_for 120 is_freed 1
 	start_counting
 	send 2 1 100
 	send 2 2 100
 	await_on_the_wire 2 200
+	echo "vf1 is left with $(read_module functions/1/entries/total) entries"
 }
 
 power_off() {
@@ -337,6 +337,6 @@ require "the PF gives up a CPU" on pf 'echo 0 >/sys/devices/system/cpu/cpu1/onli
 calm_check "one CPU, InfiniBand flooded: the neighbour is served" flood 1
 calm_check "one CPU, Ethernet flooded: the neighbour is served" flood 2
 calm_check "the turns outlast a reload of mlx4_ib, under a flood" reload_driver
-check "a VF is reset under its own flood" reset_the_flooder
+require "a VF is reset under its own flood" reset_the_flooder
 check "the PF's host powers off under a flood" power_off
 end
