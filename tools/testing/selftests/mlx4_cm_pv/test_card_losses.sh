@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# MADs that the map passes and mlx4_ib then loses, and one that is addressed to
-# the wrong function. The model's third VF has no guest.
+# MADs that the map passes and mlx4_ib then loses. The model's third VF has no
+# guest. test_card_bond.sh has the MAD that is addressed to the wrong function.
 #
 # suite: long
 # guest: none
@@ -23,11 +23,6 @@ expect_loss() {
 	on pf cat /sys/kernel/debug/mlx4_cm_pv/failures | grep -m 1 "function=$1 .*cause=lost_$2 "
 }
 
-# has_lost CAUSE
-has_lost() {
-	[ "$(read_module "losses/$1")" != 0 ]
-}
-
 prepare() {
 	attach
 	on vf1 modprobe ib_umad
@@ -35,24 +30,6 @@ prepare() {
 	on vf2 start_network "$ETHERNET_SERVER" 2
 	SERVER=$ETHERNET_SERVER run_rping
 	expect_module losses/{misaddressed,ring_full,tunnel_down,pkey,vlan,other}=0
-}
-
-# An address moves from vf2 to the PF, so vf1's DREQ names vf2's entry and the PF's GID.
-misaddressed() {
-	on vf2 serve accept cm-probe accept "$ETHERNET_SERVER:7001"
-	on vf1 start connect cm-probe connect "$ETHERNET_SERVER:7001" 0 --until /tmp/moved
-	on vf2 await grep -q ^Established /tmp/accept
-	on vf2 ip address flush dev eth0 scope global
-	on pf start_network "$ETHERNET_SERVER" 2
-	on pf 'await grep -qs ffff:c633:6402 /sys/class/infiniband/mlx4_0/ports/2/gids/*'
-	on vf1 touch /tmp/moved
-	wait_for 60 has_lost misaddressed
-	on vf1 stop connect
-	on pf cat /sys/kernel/debug/mlx4_cm_pv/failures | grep 'cause=lost_misaddressed '
-	expect_eq "the DREQs that the PF's ib_cm got" "$(cm-probe list "$TUNNELS" | grep -c '^1 256 DREQ' || true)" 0
-	on vf2 stop accept
-	on pf ip address flush dev eth0 scope global
-	on vf2 start_network "$ETHERNET_SERVER" 2
 }
 
 vlan() {
@@ -100,9 +77,8 @@ ring_full() {
 	card_control tunnel run 2
 }
 
-begin 8 --vfs 3
+begin 7 --vfs 3
 require "a clean connection loses nothing" prepare
-check "a misaddressed MAD is dropped" misaddressed
 check "a P_Key that the function lacks" pkey
 check "a tunnel that is down" tunnel_down
 check "a full ring" ring_full
