@@ -3,11 +3,11 @@
 //! What is kept for each function.
 
 use super::{
-    entry::{Entry, Standing},
-    failures::{Failure, Failures},
+    failures::{Cause, Failure, Failures},
     figures::{Figure, Stats},
     function::{position, Function, Owner},
-    rules::FreeReason,
+    mad::End,
+    rules::{FreeReason, Opening, Standing, State},
     store::{Memory, Owned},
     time::Instant,
 };
@@ -17,7 +17,7 @@ pub(super) struct Account {
     pub(super) owner: Owner,
     pub(super) quota: Option<u32>,
     /// How many entries it has of each [`Standing`].
-    entries: [u32; Standing::COUNT],
+    entries: [u32; Standing::ALL.len()],
     /// Entries of earlier generations that counted against the quota, and are not freed yet.
     pub(super) unfreed: u32,
     /// What ended the last generation.
@@ -44,11 +44,10 @@ impl Account {
     }
 
     /// Counts an entry in, or with -1 out.
-    pub(super) fn count_entry(&mut self, entry: &Entry, change: i32) {
-        let count = &mut self.entries[entry.standing() as usize];
+    pub(super) fn count_entry(&mut self, state: State, standing: Standing, change: i32) {
+        let count = &mut self.entries[standing as usize];
         *count = count.wrapping_add_signed(change);
-        self.stats
-            .add(entry.connection.state().figure(), change as u64);
+        self.stats.add(state.figure(), change as u64);
         self.stats.add(Figure::Total, change as u64);
     }
 
@@ -66,7 +65,7 @@ impl Account {
         self.owner = self.owner.next_generation();
         self.purged_by = reason;
         self.unfreed = self.unfreed.saturating_add(self.charged());
-        self.entries = [0; Standing::COUNT];
+        self.entries = [0; Standing::ALL.len()];
         self.stats
             .add(reason.figure(), self.stats.get(Figure::Total));
         for gauge in Figure::ALL.into_iter().filter(|figure| figure.is_gauge()) {
@@ -87,7 +86,7 @@ impl<M: Memory> Accounts<M> {
         let accounts = M::block(|number| Account {
             owner: Owner(number as u32),
             quota: None,
-            entries: [0; Standing::COUNT],
+            entries: [0; Standing::ALL.len()],
             unfreed: 0,
             purged_by: FreeReason::Reset,
             search_debt: 0,
@@ -131,6 +130,11 @@ impl<M: Memory> Accounts<M> {
             self.count(function, figure);
         }
         self.failures_mut(function).add(failure);
+    }
+
+    /// Takes a connection that waits no longer for the end `by` out of the list of failures.
+    pub(super) fn withdraw_waiting(&mut self, function: Function, by: End, opening: &Opening) {
+        (self.failures_mut(function)).withdraw(Cause::Waiting { by }, opening);
     }
 
     /// The sum of all accounts' figures.

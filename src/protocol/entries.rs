@@ -4,30 +4,24 @@
 
 use super::{
     accounts::Accounts,
-    entry::{Entry, Standing, BY_PV_CM_ID, BY_QP, BY_SL_CM_ID, INDEXES},
+    entry::{queue, Entry, BY_PV_CM_ID, BY_QP, BY_SL_CM_ID, INDEXES},
     failures::{Cause, Failure},
     figures::Figure,
     function::{Function, Owner},
     host::{Event, Host},
     mad::Qpn,
-    rules::{Connection, FreeReason, News, QpStatus},
+    rules::{FreeReason, News, QpStatus, Standing},
     store::{Full, Handle, HashKey, Memory, Table},
     time::Instant,
     wire_ids::WireIds,
 };
 
-/// Most hosts never have more entries, and so never pay for rehashing. The buckets take 388 KiB.
+/// Most hosts never have more entries, and so never pay for rehashing. The buckets take 512 KiB.
 const LEAST_BUCKETS: usize = 1 << 15;
 
-const QUEUES: usize = Function::COUNT * Standing::COUNT + 1;
+const QUEUES: usize = Function::COUNT * Standing::ALL.len() + 1;
 
 pub(super) type Found<'a> = Option<(Handle, &'a Entry)>;
-
-/// An entry before and after a change.
-pub(super) struct Change {
-    pub(super) old: Entry,
-    pub(super) new: Entry,
-}
 
 pub(super) struct Entries<M: Memory> {
     pub(super) table: Table<Entry, M, INDEXES, QUEUES>,
@@ -63,22 +57,22 @@ impl<M: Memory> Entries<M> {
         self.table.find(BY_QP, Entry::qp_key(owner, qpn))
     }
 
-    /// Adds an entry with the next wire id, and returns that.
+    /// Gives an entry the next wire id, and adds it.
     pub(super) fn open(
         &mut self,
         host: &mut impl Host,
         accounts: &mut Accounts<M>,
-        mut entry: Entry,
-    ) -> Result<u32, Full> {
+        entry: &mut Entry,
+    ) -> Result<(), Full> {
         let is_in_use = |id| self.table.find(BY_PV_CM_ID, Entry::pv_key(id)).is_some();
         entry.pv_cm_id = self.wire_ids.next_unused(host.now(), is_in_use);
         if let Some(qpn) = entry.connection.qpn {
             self.take_qp_away(host, accounts, entry.owner, qpn);
             entry.connection.qp_status = QpStatus::Held;
         }
-        self.insert(host, accounts, &entry)?;
+        self.insert(host, accounts, entry)?;
         self.wire_ids.advance(host.now());
-        Ok(entry.pv_cm_id)
+        Ok(())
     }
 
     /// Adds an entry that has its wire id already.
@@ -88,7 +82,7 @@ impl<M: Memory> Entries<M> {
         accounts: &mut Accounts<M>,
         entry: &Entry,
     ) -> Result<(), Full> {
-        self.wire_ids.keep_away_from(entry.pv_cm_id);
+        self.wire_ids.note_inherited(entry.pv_cm_id);
         self.insert(host, accounts, entry)
     }
 
@@ -102,7 +96,7 @@ impl<M: Memory> Entries<M> {
         self.live = self.live.wrapping_add(1);
         self.peak = self.peak.max(self.live);
         let account = accounts.of_mut(entry.owner.function());
-        account.count_entry(entry, 1);
+        account.count_entry(entry.connection.state(), entry.connection.standing(), 1);
         account.stats.raise_peak(account.stats.get(Figure::Total));
         report(host, Event::Made, entry);
         Ok(())
@@ -114,49 +108,61 @@ impl<M: Memory> Entries<M> {
         host: &mut impl Host,
         accounts: &mut Accounts<M>,
         handle: Handle,
-        change: impl FnOnce(&mut Connection) -> News,
-    ) -> Option<Change> {
-        let (old, news, new) = self.table.update(handle, |entry| {
-            let old = *entry;
-            let news = change(&mut entry.connection);
-            (old, news, *entry)
-        })?;
-        let function = new.owner.function();
-        let account = accounts.of_mut(function);
-        account.count_entry(&old, -1);
-        account.count_entry(&new, 1);
-        if new.connection.wait.slow_end.is_none() {
-            withdraw_waiting(accounts, &old);
-        }
-        tell(accounts, &old, news, host.now());
-        if new.connection.state() != old.connection.state() {
-            report(host, Event::Left(old.connection.state()), &new);
-        }
-        Some(Change { old, new })
+        change: impl FnOnce(&mut Entry) -> News,
+    ) {
+        self.table.update(handle, |entry| {
+            let function = entry.owner.function();
+            let old_state = entry.connection.state();
+            let old_standing = entry.connection.standing();
+            let resends = entry.connection.wait.resends;
+            let slow_end = entry
+                .connection
+                .wait
+                .slow_end
+                .map(|by| (by, entry.connection.opening));
+
+            let news = change(entry);
+
+            let state = entry.connection.state();
+            let account = accounts.of_mut(function);
+            account.count_entry(old_state, old_standing, -1);
+            account.count_entry(state, entry.connection.standing(), 1);
+            if let (Some((by, opening)), None) = (slow_end, entry.connection.wait.slow_end) {
+                accounts.withdraw_waiting(function, by, &opening);
+            }
+            if news != News::None {
+                tell(accounts, entry, news, resends, host.now());
+            }
+            if state != old_state {
+                report(host, Event::Left(old_state), entry);
+            }
+        });
     }
 
-    /// Frees an entry, and returns what it was.
+    /// Frees an entry.
     pub(super) fn remove(
         &mut self,
         host: &mut impl Host,
         accounts: &mut Accounts<M>,
         handle: Handle,
         reason: FreeReason,
-    ) -> Option<Entry> {
-        let entry = self.table.remove(handle)?;
+    ) -> Option<()> {
+        let entry = self.table.get(handle)?;
         let account = accounts.of_mut(entry.owner.function());
         if account.owner == entry.owner {
             self.live = self.live.wrapping_sub(1);
-            account.count_entry(&entry, -1);
+            account.count_entry(entry.connection.state(), entry.connection.standing(), -1);
             account.stats.add(reason.figure(), 1);
-            withdraw_waiting(accounts, &entry);
+            if let Some(by) = entry.connection.wait.slow_end {
+                accounts.withdraw_waiting(entry.owner.function(), by, &entry.connection.opening);
+            }
         } else if !entry.connection.is_inherited() {
             // The purge has counted all the rest.
             account.unfreed = account.unfreed.saturating_sub(1);
         }
         self.wire_ids.release(entry.pv_cm_id, host.now());
-        report(host, Event::Freed(reason), &entry);
-        Some(entry)
+        report(host, Event::Freed(reason), entry);
+        self.table.remove(handle)
     }
 
     /// Ends all of a function's entries at once, and leaves them for the cleanup to free.
@@ -170,7 +176,9 @@ impl<M: Memory> Entries<M> {
         self.live = self.live.wrapping_sub(account.stats.get(Figure::Total));
         account.purge(reason);
         (accounts.failures_mut(function)).retain(|failure| !failure.is_provisional());
-        Standing::queues(function).for_each(|queue| self.table.condemn(queue));
+        for standing in Standing::ALL {
+            self.table.condemn(queue(function, standing));
+        }
     }
 
     /// Asks what has become of an entry's QP.
@@ -195,8 +203,8 @@ impl<M: Memory> Entries<M> {
         handle: Handle,
         status: QpStatus,
     ) {
-        self.update(host, accounts, handle, |connection| {
-            connection.qp_status = status;
+        self.update(host, accounts, handle, |entry| {
+            entry.connection.qp_status = status;
             News::None
         });
     }
@@ -238,10 +246,16 @@ impl<M: Memory> Entries<M> {
     }
 }
 
-/// Counts or lists the news of a change to `entry`, which is as it was before.
-fn tell<M: Memory>(accounts: &mut Accounts<M>, entry: &Entry, news: News, now: Instant) {
+/// Counts or lists the news of a change to `entry`, whose last message was resent so many times.
+fn tell<M: Memory>(
+    accounts: &mut Accounts<M>,
+    entry: &Entry,
+    news: News,
+    resends: u8,
+    now: Instant,
+) {
     let function = entry.owner.function();
-    let Connection { opening, wait, .. } = &entry.connection;
+    let opening = &entry.connection.opening;
     let cause = match news {
         News::None => return,
         News::Resent => return accounts.count(function, Figure::Resends),
@@ -254,16 +268,8 @@ fn tell<M: Memory>(accounts: &mut Accounts<M>, entry: &Entry, news: News, now: I
         News::Waiting { by } => Cause::Waiting { by },
         News::Unanswered { what, by } => Cause::NoAnswer { by, to: what },
     };
-    let failure = Failure::new(now, cause, wait.resends, *opening, entry.sl_cm_id);
+    let failure = Failure::new(now, cause, resends, *opening, entry.sl_cm_id);
     accounts.fail(function, failure);
-}
-
-/// Takes an entry that waits no longer out of the list of failures, if it was listed as waiting.
-fn withdraw_waiting<M: Memory>(accounts: &mut Accounts<M>, entry: &Entry) {
-    if let Some(by) = entry.connection.wait.slow_end {
-        let failures = accounts.failures_mut(entry.owner.function());
-        failures.withdraw(Cause::Waiting { by }, &entry.connection.opening);
-    }
 }
 
 fn report(host: &mut impl Host, event: Event, entry: &Entry) {

@@ -5,7 +5,7 @@
 use super::{
     function::{Function, Owner},
     mad::Qpn,
-    rules::{Class, Connection, Legacy, Opening, Phase, QpStatus, State},
+    rules::{Class, Connection, Legacy, Opening, QpStatus, Standing, State},
     store::{Key, Value},
     time::Instant,
 };
@@ -18,51 +18,10 @@ pub(super) const BY_PV_CM_ID: usize = 1;
 pub(super) const BY_QP: usize = 2;
 pub(super) const INDEXES: usize = 3;
 
-/// How readily an entry is given up when its function is at its quota, the most readily first.
-/// Each function has a queue for each.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
-    /// Held only for stragglers, after its DREP or a REJ.
-    Finished,
-    /// Awaiting its DREP.
-    Disconnecting,
-    /// A SIDR request.
-    Sidr,
-    /// The function has destroyed its QP.
-    QpGone,
-    /// Its QP serves a newer connection.
-    QpReused,
-    /// The function has asked for time to answer a REQ, and has named no QP yet.
-    WithoutQp,
-    /// Possibly alive.
-    Presumed,
-    /// Established or on the way there, as far as is known. It is never given up.
-    Alive,
-    /// From the C code. It is outside the quota.
-    Inherited,
-}
-
-impl Standing {
-    pub(super) const COUNT: usize = Self::Inherited as usize + 1;
-
-    /// A function's entries that have named no QP yet are given up only beyond this many, which is
-    /// rdma_cm's default backlog. Such an entry is the one kind that no limit on QPs bounds. Losing
-    /// it costs little, since the peer learns our id only from the REP.
-    pub(super) const KEPT_WITHOUT_QP: u32 = 1024;
-
-    /// The number of a function's queue.
-    pub(super) fn queue(self, function: Function) -> usize {
-        Self::first_queue(function).wrapping_add(self as usize)
-    }
-
-    /// The numbers of all of a function's queues.
-    pub(super) fn queues(function: Function) -> impl Iterator<Item = usize> {
-        (Self::first_queue(function)..).take(Self::COUNT)
-    }
-
-    fn first_queue(function: Function) -> usize {
-        usize::from(function.number()).wrapping_mul(Self::COUNT)
-    }
+/// The number of a function's queue for the entries of one standing.
+pub(super) fn queue(function: Function, standing: Standing) -> usize {
+    let first = usize::from(function.number()).wrapping_mul(Standing::ALL.len());
+    first.wrapping_add(standing as usize)
 }
 
 #[derive(Clone, Copy, Default)]
@@ -86,25 +45,6 @@ impl Entry {
         Key(qpn.number(), owner.0, 0, 0)
     }
 
-    pub(super) fn standing(&self) -> Standing {
-        let Connection {
-            phase, qp_status, ..
-        } = self.connection;
-        match (phase.class(), qp_status) {
-            (Class::Finished, _) => Standing::Finished,
-            (Class::Disconnecting, _) => Standing::Disconnecting,
-            (Class::Sidr, _) => Standing::Sidr,
-            (Class::Inherited, _) => Standing::Inherited,
-            (Class::Alive | Class::Presumed, QpStatus::Gone) => Standing::QpGone,
-            (Class::Alive | Class::Presumed, QpStatus::Reused) => Standing::QpReused,
-            (Class::Presumed, QpStatus::Held | QpStatus::Unknown) => Standing::Presumed,
-            (Class::Alive, QpStatus::Held | QpStatus::Unknown) => match phase {
-                Phase::MraSent | Phase::MraSentTooLate => Standing::WithoutQp,
-                _ => Standing::Alive,
-            },
-        }
-    }
-
     pub(super) fn view(&self) -> EntryView {
         let connection = &self.connection;
         EntryView {
@@ -114,7 +54,7 @@ impl Entry {
             peer_cm_id: Some(connection.peer_cm_id).filter(|&id| id != 0),
             qpn: connection.qpn.map(Qpn::number),
             state: connection.state(),
-            class: connection.phase.class(),
+            class: connection.phase.standing().class(),
             deadline: Some(connection.wait.deadline).filter(|&due| due != Instant::NEVER),
             opening: connection.opening,
             legacy: connection.phase.legacy(),
@@ -134,7 +74,7 @@ impl Value for Entry {
     }
 
     fn queue(&self) -> usize {
-        self.standing().queue(self.owner.function())
+        queue(self.owner.function(), self.connection.standing())
     }
 
     fn due(&self) -> Instant {

@@ -4,8 +4,8 @@
 
 use super::{
     accounts::Accounts,
-    entries::{Change, Entries, Found},
-    entry::{Entry, EntryView, Standing},
+    entries::{Entries, Found},
+    entry::{Entry, EntryView},
     failures::{Cause, Failure, Loss},
     figures::{Figure, Stats},
     function::Function,
@@ -13,7 +13,8 @@ use super::{
     mad::{End, Mad, Message},
     requests::{Filed, Requests},
     rules::{
-        Class, Connection, FreeReason, News, Opening, Peer, QpStatus, State, Unanswered, Wait,
+        Class, Connection, FreeReason, News, Opening, Peer, QpStatus, Standing, State, Unanswered,
+        Wait,
     },
     store::{Handle, HashKey, Memory, SLOTS},
     time::{Instant, Span},
@@ -23,7 +24,7 @@ use super::{
 pub const PAGE_LEN: usize = SLOTS;
 
 /// The most memory that an entry or a request record adds to a growing map, with its indexes.
-pub const BYTES_PER_ITEM: usize = 116;
+pub const BYTES_PER_ITEM: usize = 120;
 
 /// The values of each table that one call of the cleanup visits. It bounds how long the handlers
 /// wait.
@@ -134,8 +135,8 @@ impl<M: Memory> IdMap<M> {
             && host.has_qp_lookup();
         let is_live = |entry: &&Entry| {
             entry.owner == account.owner
-                && entry.connection.phase.class() == Class::Alive
-                && !(spares_some && entry.standing() == Standing::WithoutQp)
+                && entry.connection.phase.standing().class() == Class::Alive
+                && !(spares_some && entry.connection.standing() == Standing::WithoutQp)
                 && matches!(
                     self.shown_qp_status(host, entry),
                     QpStatus::Held | QpStatus::Unknown
@@ -268,7 +269,7 @@ impl<M: Memory> IdMap<M> {
     }
 
     fn expire_entry(&mut self, host: &mut impl Host, handle: Handle, now: Instant) -> Option<()> {
-        let mut entry = *self.entries.table.get(handle)?;
+        let mut entry = self.entries.table.get(handle)?;
         let function = entry.owner.function();
         if !self.accounts.is_current(entry.owner) {
             let reason = self.accounts.of(function).purged_by;
@@ -277,13 +278,14 @@ impl<M: Memory> IdMap<M> {
             return Some(());
         }
         if entry.connection.wait.overdue <= now {
-            entry = self.update(host, handle, |connection| connection.miss_answer(now))?;
+            self.update(host, handle, |connection| connection.miss_answer(now));
+            entry = self.entries.table.get(handle)?;
         }
         if entry.connection.wait.deadline <= now {
             let holds_qp = |qpn| host.holds_qp(function, qpn) == Some(true);
             match entry.connection.end(holds_qp) {
-                Some(reason) => self.free(host, handle, reason),
-                None => _ = self.update(host, handle, |connection| connection.presume(now)),
+                Some(reason) => _ = self.free(host, handle, reason),
+                None => self.update(host, handle, |connection| connection.presume(now)),
             }
         }
         Some(())
@@ -327,30 +329,42 @@ impl<M: Memory> IdMap<M> {
         answer.filter(|(_, entry)| entry.connection.requester() == requester)
     }
 
-    /// Lets `change` alter a connection, and ends its request record with its handshake. Returns
-    /// the entry as it is afterwards.
+    /// Lets `change` alter a connection, and ends its request record with its handshake.
     pub(super) fn update(
         &mut self,
         host: &mut impl Host,
         handle: Handle,
         change: impl FnOnce(&mut Connection) -> News,
-    ) -> Option<Entry> {
-        let Change { old, new } =
-            (self.entries).update(host, &mut self.accounts, handle, change)?;
-        if old.connection.requester() != new.connection.requester() {
-            match new.connection.state() {
-                State::Closing => self.requests.keep_for_stragglers(&old, &new.connection),
-                _ => self.requests.release(&old),
-            }
-        }
-        Some(new)
+    ) {
+        let requests = &mut self.requests;
+        self.entries
+            .update(host, &mut self.accounts, handle, |entry| {
+                let requester = entry.connection.requester();
+                let news = change(&mut entry.connection);
+                if let Some(old) =
+                    requester.filter(|&old| Some(old) != entry.connection.requester())
+                {
+                    match entry.connection.state() {
+                        State::Closing => requests.keep_for_stragglers(old, entry),
+                        _ => requests.release(old, entry),
+                    }
+                }
+                news
+            });
     }
 
     /// Frees a live entry, and its request record.
-    pub(super) fn free(&mut self, host: &mut impl Host, handle: Handle, reason: FreeReason) {
-        if let Some(entry) = (self.entries).remove(host, &mut self.accounts, handle, reason) {
-            self.requests.release(&entry);
+    pub(super) fn free(
+        &mut self,
+        host: &mut impl Host,
+        handle: Handle,
+        reason: FreeReason,
+    ) -> Option<()> {
+        let entry = self.entries.table.get(handle)?;
+        if let Some(requester) = entry.connection.requester() {
+            self.requests.release(requester, entry);
         }
+        (self.entries).remove(host, &mut self.accounts, handle, reason)
     }
 
     /// Counts a MAD that is dropped.

@@ -42,19 +42,15 @@ pub(super) fn with_memory<L: Lock, T: Value, const KEYS: usize, const QUEUES: us
     table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, KEYS, QUEUES>,
     mut attempt: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
 ) -> Result<R, Full> {
-    let mut supply = None;
     loop {
-        let outcome = lock.with(|map, host| {
-            if let Some(supply) = supply.take() {
-                table(map).supply(supply);
-            }
-            attempt(map, host).map_err(|Full| table(map).shortage())
-        });
+        let outcome =
+            lock.with(|map, host| attempt(map, host).map_err(|Full| table(map).shortage()));
         let shortage = match outcome {
             Some(Ok(result)) => return Ok(result),
             Some(Err(Some(shortage))) => shortage,
             Some(Err(None)) | None => return Err(Full),
         };
-        supply = Some(Table::<T, _, KEYS, QUEUES>::allocate(shortage).ok_or(Full)?);
+        let supply = Table::<T, _, KEYS, QUEUES>::allocate(shortage).ok_or(Full)?;
+        lock.with(|map, _| table(map).supply(supply));
     }
 }

@@ -123,32 +123,35 @@ impl<'a, M: Memory, H: Host> Outbound<'a, M, H> {
             at: moment(self.host),
         };
         match self.map.entries.by_sl_cm_id(self.owner, mad.local_id()) {
-            Some((handle, entry)) if entry.connection.owns(&step) => Ok(self.follow(handle, step)),
-            None if step.can_open() => self.open(step, search),
+            Some((handle, entry)) if entry.connection.owns(&step) => {
+                let pv_cm_id = entry.pv_cm_id;
+                self.follow(handle, &step);
+                Ok(Outcome::Send(pv_cm_id))
+            }
+            None if step.can_open() => self.open(&step, search),
             _ => Ok(self.pass_without_entry(message)),
         }
     }
 
     /// Follows a message in its entry.
-    fn follow(&mut self, handle: Handle, step: Step<'_>) -> Outcome {
-        let (record, request) = self.request_behind(&step);
-        let step = Step {
-            request: &request,
-            ..step
-        };
-        let updated = (self.map).update(self.host, handle, |connection| connection.follow(&step));
-        let Some(entry) = updated else {
-            return Outcome::Drop(DropReason::Broken);
-        };
+    fn follow(&mut self, handle: Handle, step: &Step<'_>) -> Option<()> {
+        let answered = self.request_behind(step);
+        let step = step.answering(answered.as_ref().map(|(_, request)| request));
+        (self.map).update(self.host, handle, |connection| connection.follow(&step));
         if step.sender_qpn().is_some() {
             (self.map.entries).claim_qp(self.host, &mut self.map.accounts, handle);
         }
-        self.answer(record, &request, &entry);
-        Outcome::Send(entry.pv_cm_id)
+        let (record, request) = answered?;
+        let entry = self.map.entries.table.get(handle)?;
+        // A straggler leaves its entry as it was, and so answers nothing.
+        if entry.connection.requester() == Some((request.guid, self.mad.remote_id())) {
+            self.map.requests.answer(record, entry);
+        }
+        Some(())
     }
 
     /// Makes an entry, if there is room or some can be made.
-    fn open(&mut self, step: Step<'_>, search: &mut Option<Search>) -> Result<Outcome, Full> {
+    fn open(&mut self, step: &Step<'_>, search: &mut Option<Search>) -> Result<Outcome, Full> {
         let function = self.owner.function();
         match make_room(self.map, self.host, function, step.sender_qpn(), search) {
             Room::Made => {}
@@ -158,37 +161,28 @@ impl<'a, M: Memory, H: Host> Outbound<'a, M, H> {
                 return Ok(Outcome::OverQuota);
             }
         }
-        let (record, request) = self.request_behind(&step);
-        let entry = Entry {
+        let answered = self.request_behind(step);
+        let step = step.answering(answered.as_ref().map(|(_, request)| request));
+        let mut entry = Entry {
             owner: self.owner,
             sl_cm_id: self.mad.local_id(),
             pv_cm_id: 0,
-            connection: Connection::opened_by(&Step {
-                request: &request,
-                ..step
-            }),
+            connection: Connection::opened_by(&step),
         };
-        let pv_cm_id = (self.map.entries).open(self.host, &mut self.map.accounts, entry)?;
-        self.answer(record, &request, &entry);
-        Ok(Outcome::Send(pv_cm_id))
+        (self.map.entries).open(self.host, &mut self.map.accounts, &mut entry)?;
+        if let Some((record, _)) = answered {
+            self.map.requests.answer(record, &entry);
+        }
+        Ok(Outcome::Send(entry.pv_cm_id))
     }
 
-    /// The REQ that a message answers, if it does, and its record.
-    fn request_behind(&self, step: &Step<'_>) -> (Option<Handle>, Request) {
-        if step.answers_req() {
-            if let Some((handle, filed)) = self.map.requests.answered_by(self.owner, self.mad) {
-                return (Some(handle), filed.record.request);
-            }
+    /// The record of the REQ that a message answers, if there is one, and what that REQ said.
+    fn request_behind(&self, step: &Step<'_>) -> Option<(Handle, Request)> {
+        if !step.answers_req() {
+            return None;
         }
-        (None, Request::UNKNOWN)
-    }
-
-    /// Ties a record to the entry, if the message has made that its answer.
-    fn answer(&mut self, record: Option<Handle>, request: &Request, entry: &Entry) {
-        let requester = Some((request.guid, self.mad.remote_id()));
-        if let Some(record) = record.filter(|_| entry.connection.requester() == requester) {
-            self.map.requests.answer(record, entry);
-        }
+        let (handle, filed) = self.map.requests.answered_by(self.owner, self.mad)?;
+        Some((handle, filed.record.request))
     }
 
     /// Judges a message that no entry owns, and that cannot make one.

@@ -18,12 +18,12 @@
 
 use super::{
     accounts::Account,
-    entry::Standing,
+    entry::queue,
     function::Function,
     host::Host,
     id_map::IdMap,
     mad::Qpn,
-    rules::{FreeReason, QpStatus},
+    rules::{FreeReason, QpStatus, Standing},
     store::{Handle, Memory},
 };
 
@@ -196,7 +196,7 @@ impl<M: Memory, H: Host> Applicant<'_, M, H> {
             let standing = NEEDLESS
                 .into_iter()
                 .find(|&standing| self.spare(standing) != 0);
-            let queue = standing.unwrap_or(Presumed).queue(self.function);
+            let queue = queue(self.function, standing.unwrap_or(Presumed));
             let Some(victim) = self.map.entries.table.oldest(queue) else {
                 return Room::Refused;
             };
@@ -236,7 +236,7 @@ impl<M: Memory, H: Host> Applicant<'_, M, H> {
 
     /// Whether the next entry of a search has lost its QP, or `None` if the search is over.
     fn look_at_next(&mut self, search: &mut Search) -> Option<bool> {
-        let queue = search.next()?.queue(self.function);
+        let queue = queue(self.function, search.next()?);
         let next = self.map.entries.table.rotate(queue);
         Some(next.is_some_and(|handle| self.has_lost_qp(handle)))
     }

@@ -12,7 +12,7 @@ use super::{
     figures::Figure,
     function::{Function, Owner},
     mad::{End, Mad, Message, Opaque, UNKNOWN},
-    rules::{Connection, Moment, Opening, Phase, Request, Timing, Wait},
+    rules::{Moment, Opening, Phase, Request, Requester, Timing, Wait},
     store::{Full, Handle, HashKey, Key, Memory, Owned, Table, Value},
     time::Instant,
 };
@@ -322,9 +322,8 @@ impl<M: Memory> Requests<M> {
         });
     }
 
-    /// The record that an entry has answered, while its handshake lasts.
-    fn answered_with(&self, entry: &Entry) -> Option<Handle> {
-        let (guid, id) = entry.connection.requester()?;
+    /// The record that an entry has answered for a requester.
+    fn answered_with(&self, (guid, id): Requester, entry: &Entry) -> Option<Handle> {
         let (handle, filed) = self.sent_by(guid, id)?;
         let is_its_own =
             filed.owner == entry.owner && filed.record.answer() == Some(entry.sl_cm_id);
@@ -332,16 +331,16 @@ impl<M: Memory> Requests<M> {
     }
 
     /// Frees the record that an entry has answered, if it has one.
-    pub(super) fn release(&mut self, entry: &Entry) {
-        if let Some(handle) = self.answered_with(entry) {
+    pub(super) fn release(&mut self, requester: Requester, entry: &Entry) {
+        if let Some(handle) = self.answered_with(requester, entry) {
             self.remove(handle);
         }
     }
 
-    /// Keeps that record for as long as the `closed` connection that the entry has become, in case
-    /// a timeout REJ is sent again.
-    pub(super) fn keep_for_stragglers(&mut self, entry: &Entry, closed: &Connection) {
-        if let Some(handle) = self.answered_with(entry) {
+    /// Keeps that record for as long as an entry that has closed, in case a timeout REJ is sent again.
+    pub(super) fn keep_for_stragglers(&mut self, requester: Requester, entry: &Entry) {
+        let closed = &entry.connection;
+        if let Some(handle) = self.answered_with(requester, entry) {
             self.update(handle, |record| {
                 record.wait = Wait::until(record.wait.since, closed.wait.due());
                 // A requester that calls a REP stale goes on asking.
@@ -355,8 +354,9 @@ impl<M: Memory> Requests<M> {
     }
 
     pub(super) fn remove(&mut self, handle: Handle) {
-        if let Some(filed) = self.table.remove(handle) {
-            self.count(filed.owner, -1);
+        if let Some(&Filed { owner, .. }) = self.table.get(handle) {
+            self.table.remove(handle);
+            self.count(owner, -1);
         }
     }
 }

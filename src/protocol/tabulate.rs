@@ -20,10 +20,12 @@ macro_rules! tabulate {
             /// Every variant, in order.
             $vis const ALL: [Self; [$(Self::$variant),*].len()] = [$(Self::$variant),*];
 
-            const fn row(self) -> ($($type,)*) {
-                match self {
-                    $(Self::$variant => ($($cell,)*),)*
-                }
+            const ROWS: &[($($type,)*)] = &[$(($($cell,)*)),*];
+
+            /// Kernels are built without jump tables, so a `match` here would be a search.
+            #[expect(clippy::indexing_slicing, reason = "each variant has a row")]
+            const fn row(self) -> &'static ($($type,)*) {
+                &Self::ROWS[(self as usize).wrapping_sub(Self::ALL[0] as usize)]
             }
 
             $(#[doc = concat!("Its ", stringify!($column), ".")]

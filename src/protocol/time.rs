@@ -2,6 +2,8 @@
 
 //! Points and lengths of time. Both count in one unit, of about 4 ms.
 
+use core::cmp::Ordering;
+
 const NANOS_PER_SEC: u64 = 1_000_000_000;
 
 /// The unit is 2^22 ns, which is about a jiffy.
@@ -14,11 +16,23 @@ const UNITS_PER_TICK: u64 = 256;
 ///
 /// An entry keeps four of these, so each takes only five bytes. Those last for 146 years, and
 /// never wrap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C, packed)]
 pub struct Instant {
-    high: u8,
     low: u32,
+    high: u8,
+}
+
+impl Ord for Instant {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.units().cmp(&other.units())
+    }
+}
+
+impl PartialOrd for Instant {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Instant {
@@ -47,9 +61,8 @@ impl Instant {
     }
 
     pub(super) const fn from_units(units: u64) -> Self {
-        if units >= Self::NEVER.units() {
-            return Self::NEVER;
-        }
+        const MOST: u64 = Instant::NEVER.units();
+        let units = if units < MOST { units } else { MOST };
         Self {
             high: (units >> u32::BITS) as u8,
             low: units as u32,
@@ -72,8 +85,8 @@ impl Instant {
 
     /// The start of the first tick that is more than `span` away.
     pub(super) const fn deadline_in(self, span: Span) -> Self {
-        let end = self.units().saturating_add(span.0 as u64);
-        Self::from_tick((end / UNITS_PER_TICK).saturating_add(1))
+        let end = self.units().wrapping_add(span.0 as u64);
+        Self::from_units((end | (UNITS_PER_TICK - 1)).wrapping_add(1))
     }
 }
 

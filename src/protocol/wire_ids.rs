@@ -29,6 +29,8 @@ struct Recent {
     highest: u32,
     /// When all of them may be used again.
     until: Instant,
+    /// Whether ids ahead of the counter may be in use here: inherited ones, or an earlier round's.
+    is_used: bool,
 }
 
 pub(super) struct WireIds<M: Memory> {
@@ -45,9 +47,20 @@ impl<M: Memory> WireIds<M> {
         })
     }
 
+    fn note_in_use(&mut self, id: u32) {
+        if let Some(recent) = self.recent.items.get_mut(region(id)) {
+            recent.is_used = true;
+        }
+    }
+
+    fn may_be_in_use(&self, id: u32) -> bool {
+        (self.recent.items.get(region(id))).is_none_or(|recent| recent.is_used)
+    }
+
     /// Leaves the region of an inherited id. Whoever handed that out has lately freed others near
     /// it, and there is no telling which.
-    pub(super) fn keep_away_from(&mut self, inherited: u32) {
+    pub(super) fn note_inherited(&mut self, inherited: u32) {
+        self.note_in_use(inherited);
         if region(inherited) == region(self.next) {
             self.next = (self.next.wrapping_add(1 << REGION_SHIFT) & LAST_ID).max(1);
         }
@@ -64,7 +77,7 @@ impl<M: Memory> WireIds<M> {
     /// The id to hand out next, which is not in use.
     pub(super) fn next_unused(&mut self, now: Instant, is_in_use: impl Fn(u32) -> bool) -> u32 {
         let mut stride: u32 = 1;
-        while is_in_use(self.next) {
+        while self.may_be_in_use(self.next) && is_in_use(self.next) {
             let last_of_region = self.next | ((1 << REGION_SHIFT) - 1);
             self.next = last_of_region.min(self.next.saturating_add(stride.saturating_sub(1)));
             self.advance(now);
@@ -77,6 +90,7 @@ impl<M: Memory> WireIds<M> {
     /// Moves to the first id, in this region or a later one, that is above all those freed lately.
     /// There is none only if the last id of every region was.
     fn enter_region(&mut self, now: Instant) {
+        self.note_in_use(self.next.wrapping_sub(1));
         let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
             let recent = self.recent.items.get(number)?;

@@ -11,7 +11,7 @@ use super::{
     input::{Addressee, Input, Refusal, Round},
     news::{News, Unanswered},
     opening::Opening,
-    phase::{Class, Ending, FreeReason, Legacy, Phase, State},
+    phase::{Ending, FreeReason, Legacy, Phase, Standing, State},
     rule::{Effect, Rule},
     step::{Link, Step},
     timing::{Moment, Timing},
@@ -21,6 +21,9 @@ use super::{
 
 /// How long the C code keeps an entry after a DREQ or a REJ.
 const LEGACY_HOLD: Span = Span::from_secs(30);
+
+/// The GUID and the id of a REQ's sender.
+pub(crate) type Requester = (Opaque, u32);
 
 /// How far path migration has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -145,12 +148,20 @@ impl Connection {
         self.phase.state()
     }
 
-    pub(crate) fn is_inherited(&self) -> bool {
-        self.phase.class() == Class::Inherited
+    pub(crate) fn standing(&self) -> Standing {
+        match (self.qp_status, self.phase.standing()) {
+            (QpStatus::Gone, Standing::Alive | Standing::Presumed) => Standing::QpGone,
+            (QpStatus::Reused, Standing::Alive | Standing::Presumed) => Standing::QpReused,
+            (_, standing) => standing,
+        }
     }
 
-    /// The GUID and the id of a requester that may still send a timeout REJ.
-    pub(crate) fn requester(&self) -> Option<(Opaque, u32)> {
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.phase.standing() == Standing::Inherited
+    }
+
+    /// A requester that may still send a timeout REJ.
+    pub(crate) fn requester(&self) -> Option<Requester> {
         matches!(self.state(), State::MraSent | State::RepSent)
             .then_some((self.peer_guid, self.peer_cm_id))
     }
@@ -321,6 +332,7 @@ fn refusal(rej: &Mad) -> Refusal {
 /// How messages and time change the connection.
 impl Connection {
     /// Follows a message that the connection [owns](Self::owns).
+    #[inline(always)]
     pub(crate) fn follow(&mut self, step: &Step<'_>) -> News {
         let input = match step.sender {
             End::Function => self.sent(step),

@@ -32,9 +32,9 @@ pub use resume::Interim;
 pub use step::Link;
 pub use timing::LONGEST_HOLD_SECS;
 
-pub(super) use connection::{Connection, Migration};
+pub(super) use connection::{Connection, Migration, Requester};
 pub(super) use news::News;
-pub(super) use phase::Phase;
+pub(super) use phase::{Phase, Standing};
 pub(super) use resume::resume;
 pub(super) use step::{Request, Step};
 pub(super) use timing::{Moment, Timing, LONGEST_HOLD};

@@ -13,71 +13,71 @@ use FreeReason::TimedOut;
 tabulate! {
     /// How far a connection has come, as far as its MADs show. Saved state goes by the order, so
     /// new ones come last.
-    pub(crate) enum Phase(0 state: State, 1 class: Class, 2 ending: Ending) {
+    pub(crate) enum Phase(0 state: State, 1 standing: Standing, 2 ending: Ending) {
         /// The function has sent a REQ.
-        ReqSent => (State::ReqSent, Class::Alive, Free(TimedOut)),
+        ReqSent => (State::ReqSent, Standing::Alive, Free(TimedOut)),
         /// It may also have taken a REP: one that passed during an upgrade, or one that arrived
         /// while its REJ of a stale one was on the way.
-        ReqSentOrRepRcvd => (State::ReqSent, Class::Alive, PresumeIfQpHeld),
+        ReqSentOrRepRcvd => (State::ReqSent, Standing::Alive, PresumeIfQpHeld),
         /// The RTU may have passed too, during an upgrade by way of C code that keeps no sign of it.
-        ReqSentOrEstablished => (State::ReqSent, Class::Alive, Presume),
+        ReqSentOrEstablished => (State::ReqSent, Standing::Alive, Presume),
         /// The peer has answered with a REP.
-        RepRcvd => (State::RepRcvd, Class::Alive, Presume),
+        RepRcvd => (State::RepRcvd, Standing::Alive, Presume),
         /// The peer has resent its REP to the end, so it has probably given up.
-        RepRcvdToTheEnd => (State::RepRcvd, Class::Alive, PresumeIfQpHeld),
+        RepRcvdToTheEnd => (State::RepRcvd, Standing::Alive, PresumeIfQpHeld),
 
         /// The function has asked for time to answer a REQ.
-        MraSent => (State::MraSent, Class::Alive, Free(TimedOut)),
+        MraSent => (State::MraSent, Standing::WithoutQp, Free(TimedOut)),
         /// Its REP may have passed during an upgrade.
-        MraSentOrRepSent => (State::MraSent, Class::Alive, Free(TimedOut)),
+        MraSentOrRepSent => (State::MraSent, Standing::Alive, Free(TimedOut)),
         /// So may the RTU, by way of C code that keeps no sign of it.
-        MraSentOrEstablished => (State::MraSent, Class::Alive, Presume),
+        MraSentOrEstablished => (State::MraSent, Standing::Alive, Presume),
         /// The function has asked for time, but the peer had given up already.
-        MraSentTooLate => (State::MraSent, Class::Alive, Free(TimedOut)),
+        MraSentTooLate => (State::MraSent, Standing::WithoutQp, Free(TimedOut)),
         /// The function has answered a REQ with a REP.
-        RepSent => (State::RepSent, Class::Alive, Presume),
+        RepSent => (State::RepSent, Standing::Alive, Presume),
         /// The function has resent its REP to the end, so it has probably given up.
-        RepSentToTheEnd => (State::RepSent, Class::Alive, PresumeIfQpHeld),
+        RepSentToTheEnd => (State::RepSent, Standing::Alive, PresumeIfQpHeld),
         /// The function has sent a REP, but the peer had given up already.
-        RepSentTooLate => (State::RepSent, Class::Alive, Free(TimedOut)),
+        RepSentTooLate => (State::RepSent, Standing::Alive, Free(TimedOut)),
 
         /// No RTU was seen, but data may have established the connection.
-        Presumed => (State::Presumed, Class::Presumed, Ending::Never),
+        Presumed => (State::Presumed, Standing::Presumed, Ending::Never),
         /// The RTU was seen.
-        Established => (State::Established, Class::Alive, Ending::Never),
+        Established => (State::Established, Standing::Alive, Ending::Never),
 
         /// The peer has rejected the function's REQ. The tunnel may yet lose that REJ.
-        ReqRejected => (State::Closing, Class::Finished, Free(FreeReason::Rejected)),
+        ReqRejected => (State::Closing, Standing::Finished, Free(FreeReason::Rejected)),
         /// The peer has sent a REJ at a later stage. The tunnel may yet lose it.
-        PeerRejected => (State::Closing, Class::Finished, Free(FreeReason::Rejected)),
+        PeerRejected => (State::Closing, Standing::Finished, Free(FreeReason::Rejected)),
         /// The peer's REJ calls the connection stale, after which it may still take a REP.
-        CalledStale => (State::Closing, Class::Finished, Free(FreeReason::Rejected)),
+        CalledStale => (State::Closing, Standing::Finished, Free(FreeReason::Rejected)),
         /// The function has sent a REJ.
-        Rejected => (State::Closing, Class::Finished, Free(FreeReason::Rejected)),
+        Rejected => (State::Closing, Standing::Finished, Free(FreeReason::Rejected)),
         /// The function has sent a DREQ.
-        DreqSent => (State::Closing, Class::Disconnecting, Free(FreeReason::Disconnected)),
+        DreqSent => (State::Closing, Standing::Disconnecting, Free(FreeReason::Disconnected)),
         /// The peer has sent a DREQ.
-        DreqRcvd => (State::Closing, Class::Disconnecting, Free(FreeReason::Disconnected)),
+        DreqRcvd => (State::Closing, Standing::Disconnecting, Free(FreeReason::Disconnected)),
         /// A DREP was seen, and the deadline is final.
-        Disconnected => (State::Closing, Class::Finished, Free(FreeReason::Disconnected)),
+        Disconnected => (State::Closing, Standing::Finished, Free(FreeReason::Disconnected)),
 
         /// The function has sent a SIDR_REQ.
-        Sidr => (State::Sidr, Class::Sidr, Free(TimedOut)),
+        Sidr => (State::Sidr, Standing::Sidr, Free(TimedOut)),
 
         /// The C code had a handshake's timer running for it.
-        InheritedHandshake => (State::Inherited, Class::Inherited, Free(TimedOut)),
+        InheritedHandshake => (State::Inherited, Standing::Inherited, Free(TimedOut)),
         /// The C code had no timer for it, or its RTU has been seen since.
-        Inherited => (State::Inherited, Class::Inherited, Ending::Never),
+        Inherited => (State::Inherited, Standing::Inherited, Ending::Never),
         /// Either end has sent a REJ.
-        InheritedRejected => (State::Closing, Class::Inherited, Free(FreeReason::Rejected)),
+        InheritedRejected => (State::Closing, Standing::Inherited, Free(FreeReason::Rejected)),
         /// That REJ calls the connection stale, after which its sender may still take a REP.
-        InheritedStale => (State::Closing, Class::Inherited, Free(FreeReason::Rejected)),
+        InheritedStale => (State::Closing, Standing::Inherited, Free(FreeReason::Rejected)),
         /// The function has sent a DREQ.
-        InheritedDreqSent => (State::Closing, Class::Inherited, Free(FreeReason::Disconnected)),
+        InheritedDreqSent => (State::Closing, Standing::Inherited, Free(FreeReason::Disconnected)),
         /// The peer has sent a DREQ, or the C code had its closing timer running.
-        InheritedDreqRcvd => (State::Closing, Class::Inherited, Free(FreeReason::Disconnected)),
+        InheritedDreqRcvd => (State::Closing, Standing::Inherited, Free(FreeReason::Disconnected)),
         /// A DREP was seen.
-        InheritedDisconnected => (State::Closing, Class::Inherited, Free(FreeReason::Disconnected)),
+        InheritedDisconnected => (State::Closing, Standing::Inherited, Free(FreeReason::Disconnected)),
     }
 }
 
@@ -152,7 +152,39 @@ impl State {
     }
 }
 
-/// What a phase is worth when a function is at its quota.
+tabulate! {
+    /// How readily an entry is given up when its function is at its quota, the most readily first.
+    /// Each function has a queue for each.
+    pub(crate) enum Standing(0 class: Class) {
+        /// Held only for stragglers, after its DREP or a REJ.
+        Finished => (Class::Finished),
+        /// Awaiting its DREP.
+        Disconnecting => (Class::Disconnecting),
+        /// A SIDR request.
+        Sidr => (Class::Sidr),
+        /// The function has destroyed its QP.
+        QpGone => (Class::Alive),
+        /// Its QP serves a newer connection.
+        QpReused => (Class::Alive),
+        /// The function has asked for time to answer a REQ, and has named no QP yet.
+        WithoutQp => (Class::Alive),
+        /// Possibly alive.
+        Presumed => (Class::Presumed),
+        /// Established or on the way there, as far as is known. It is never given up.
+        Alive => (Class::Alive),
+        /// From the C code. It is outside the quota.
+        Inherited => (Class::Inherited),
+    }
+}
+
+impl Standing {
+    /// A function's entries that have named no QP yet are given up only beyond this many, which is
+    /// rdma_cm's default backlog. Such an entry is the one kind that no limit on QPs bounds. Losing
+    /// it costs little, since the peer learns our id only from the REP.
+    pub(crate) const KEPT_WITHOUT_QP: u32 = 1024;
+}
+
+/// What a phase is worth when a function is at its quota, whatever has become of the QP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     /// Held only for stragglers, after its DREP or a REJ.

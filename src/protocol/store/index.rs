@@ -62,8 +62,8 @@ pub(super) struct Indexes<M: Memory, const KEYS: usize> {
 
 #[expect(clippy::arithmetic_side_effects, reason = "it divides by a constant")]
 impl<M: Memory, const KEYS: usize> Indexes<M, KEYS> {
-    /// The buckets that each index has in one page.
-    const BUCKETS: usize = PAGE_BUCKETS / KEYS;
+    /// The buckets that each index has in one page. A power of two spares a division.
+    const BUCKETS: usize = PAGE_BUCKETS / KEYS.next_power_of_two();
 
     pub(super) fn new(hash_key: HashKey, least_buckets: usize) -> Option<Self> {
         let least_pages = least_buckets.div_ceil(Self::BUCKETS);
@@ -85,6 +85,7 @@ impl<M: Memory, const KEYS: usize> Indexes<M, KEYS> {
     }
 
     /// A key's bucket, which is in the key's own page or, if that is not there yet, in its buddy.
+    #[inline(always)]
     pub(super) fn bucket(&self, index: usize, key: Key) -> Option<&Link> {
         let hash = self.hash_key.hash(key) as usize;
         let number = (hash / Self::BUCKETS) & self.page_mask;
@@ -93,9 +94,18 @@ impl<M: Memory, const KEYS: usize> Indexes<M, KEYS> {
         page.items.get(first.wrapping_add(hash % Self::BUCKETS))
     }
 
+    /// Puts a value at the start of its key's chain, if it has a key. `own` is the link that leads
+    /// on from it.
+    #[inline(always)]
+    pub(super) fn chain(&self, index: usize, key: Option<Key>, handle: Handle, own: &Link) {
+        if let Some(bucket) = key.and_then(|key| self.bucket(index, key)) {
+            own.set(bucket.replace(handle));
+        }
+    }
+
     /// The buckets of a page, for each index in turn.
     pub(super) fn buckets_of(page: &Page<M>) -> impl Iterator<Item = &[Link]> {
-        page.items.chunks_exact(Self::BUCKETS)
+        page.items.chunks_exact(Self::BUCKETS).take(KEYS)
     }
 
     /// Whether `len` values use up the buckets.

@@ -72,31 +72,45 @@ impl<'a, N: Nodes<'a>> Lists<'a, N> {
     /// Leaves a node in no list.
     pub(super) fn unlink(&self, node: u32) -> Option<()> {
         let links = self.links(node)?;
+        self.bypass(node, links)?;
+        links.previous.set(node);
+        links.next.set(node);
+        Some(())
+    }
+
+    /// Adds a node that is in no list to the end of `list`.
+    pub(super) fn push(&self, list: usize, node: u32) -> Option<()> {
+        self.append(list, node, self.links(node)?)
+    }
+
+    /// Moves a node to the end of `list`, from whichever list it is in.
+    #[inline(always)]
+    pub(super) fn move_to(&self, list: usize, node: u32) -> Option<()> {
+        let links = self.links(node)?;
+        self.bypass(node, links)?;
+        self.append(list, node, links)
+    }
+
+    /// Joins a node's neighbours to each other.
+    #[inline(always)]
+    fn bypass(&self, node: u32, links: &Links) -> Option<()> {
         let previous = self.links(links.previous.get())?;
         let next = self.links(links.next.get())?;
         if previous.next.get() != node || next.previous.get() != node {
             self.invariants.note_broken("a node is not in its list");
             return None;
         }
-        previous.next.set(links.next.replace(node));
-        next.previous.set(links.previous.replace(node));
+        previous.next.set(links.next.get());
+        next.previous.set(links.previous.get());
         Some(())
     }
 
-    /// Adds a node that is in no list to the end of `list`.
-    pub(super) fn push(&self, list: usize, node: u32) -> Option<()> {
-        let links = self.links(node)?;
+    fn append(&self, list: usize, node: u32, links: &Links) -> Option<()> {
         let last = self.links(head(list))?.previous.replace(node);
         links.previous.set(last);
         links.next.set(head(list));
         self.links(last)?.next.set(node);
         Some(())
-    }
-
-    /// Moves a node to the end of `list`, from whichever list it is in.
-    pub(super) fn move_to(&self, list: usize, node: u32) -> Option<()> {
-        self.unlink(node)?;
-        self.push(list, node)
     }
 
     /// Moves all of list `from` to the end of list `to`.

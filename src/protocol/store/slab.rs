@@ -161,6 +161,11 @@ impl<S, M: Memory> Slab<S, M> {
         self.invariants.require(head, "a chunk in use is missing")
     }
 
+    /// A slot whether or not it is taken, for a caller that checks its links instead.
+    pub(super) fn slot(&self, handle: Handle) -> Option<&S> {
+        self.chunk(handle.chunk())?.items.get(handle.slot())
+    }
+
     pub(super) fn get(&self, handle: Handle) -> Option<&S> {
         let slot = (self.chunk(handle.chunk()))
             .filter(|chunk| chunk.head.taken & handle.bit() != 0)
@@ -177,7 +182,7 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// Takes a vacant slot, if there is one.
-    pub(super) fn take(&mut self) -> Option<Handle> {
+    pub(super) fn take(&mut self) -> Option<(Handle, &mut S)> {
         let chunk = self.chunk_lists().first(NOT_FULL)?;
         let head = self.head_mut(chunk)?;
         let slots = ALL_SLOTS & !head.taken;
@@ -186,7 +191,7 @@ impl<S, M: Memory> Slab<S, M> {
         if head.taken == ALL_SLOTS {
             self.chunk_lists().unlink(chunk);
         }
-        Some(handle)
+        Some((handle, self.get_mut(handle)?))
     }
 
     /// Makes a slot vacant, and releases its chunk if that is empty.

@@ -76,6 +76,7 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
     }
 
     /// A value that has this key in this index.
+    #[inline(always)]
     pub(crate) fn find(&self, index: usize, key: Key) -> Option<(Handle, &T)> {
         let mut handle = self.bucket(index, key)?.get();
         while handle != Handle::END {
@@ -100,12 +101,12 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         if self.indexes.is_full(self.len) {
             return Err(Full);
         }
-        let handle = self.slab.take().ok_or(Full)?;
-        self.slab.get_mut(handle).ok_or(Full)?.value = *value;
-        self.len = self.len.wrapping_add(1);
-        for index in 0..KEYS {
-            self.chain(index, value.key(index), handle);
+        let (handle, slot) = self.slab.take().ok_or(Full)?;
+        slot.value = *value;
+        for (index, link) in slot.chains.iter().enumerate() {
+            self.indexes.chain(index, value.key(index), handle, link);
         }
+        self.len = self.len.wrapping_add(1);
         self.queues().push(value.queue(), handle.0);
         self.slab.set_due(handle, value.due());
         Ok(handle)
@@ -121,15 +122,12 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         let old_keys: [_; KEYS] = array::from_fn(|index| value.key(index));
         let old_queue = value.queue();
         let result = change(value);
-        let new_keys: [_; KEYS] = array::from_fn(|index| value.key(index));
+        let has_same_keys = (0..KEYS).all(|index| old_keys.get(index) == Some(&value.key(index)));
         let new_queue = value.queue();
         let due = value.due();
 
-        for (index, (&old, &new)) in old_keys.iter().zip(&new_keys).enumerate() {
-            if old != new {
-                self.unchain(index, old, handle);
-                self.chain(index, new, handle);
-            }
+        if !has_same_keys {
+            self.rekey(handle, old_keys);
         }
         if old_queue != new_queue {
             self.queues().move_to(new_queue, handle.0);
@@ -138,10 +136,23 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         Some(result)
     }
 
-    pub(crate) fn remove(&mut self, handle: Handle) -> Option<T> {
-        let value = *self.get(handle)?;
-        for index in 0..KEYS {
-            self.unchain(index, value.key(index), handle);
+    /// Moves a value from the chains of its old keys to those of its present ones.
+    fn rekey(&self, handle: Handle, old_keys: [Option<Key>; KEYS]) -> Option<()> {
+        let slot = self.slab.get(handle)?;
+        for (index, (link, old)) in slot.chains.iter().zip(old_keys).enumerate() {
+            let new = slot.value.key(index);
+            if old != new {
+                self.unchain(index, old, handle, link);
+                self.indexes.chain(index, new, handle, link);
+            }
+        }
+        Some(())
+    }
+
+    pub(crate) fn remove(&mut self, handle: Handle) -> Option<()> {
+        let slot = self.slab.get(handle)?;
+        for (index, link) in slot.chains.iter().enumerate() {
+            self.unchain(index, slot.value.key(index), handle, link);
         }
         self.queues().unlink(handle.0);
         self.slab.give_back(handle);
@@ -149,28 +160,18 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         if let Some(page) = self.indexes.shrink(self.len) {
             self.rehash(&page);
         }
-        Some(value)
+        Some(())
     }
 
+    #[inline(always)]
     fn bucket(&self, index: usize, key: Key) -> Option<&Link> {
         let bucket = self.indexes.bucket(index, key);
         self.slab.invariants.require(bucket, "a key has no bucket")
     }
 
-    /// The link that leads on from a value in one index.
-    fn link(&self, index: usize, handle: Handle) -> Option<&Link> {
-        self.slab.get(handle)?.chains.get(index)
-    }
-
-    /// Puts a value at the start of its key's chain, if it has a key.
-    fn chain(&self, index: usize, key: Option<Key>, handle: Handle) -> Option<()> {
-        let bucket = self.bucket(index, key?)?;
-        self.link(index, handle)?.set(bucket.replace(handle));
-        Some(())
-    }
-
-    /// Takes a value out of its key's chain, if it has a key.
-    fn unchain(&self, index: usize, key: Option<Key>, handle: Handle) -> Option<()> {
+    /// Takes a value out of its key's chain, if it has a key. `own` is the link that leads on from it.
+    #[inline(always)]
+    fn unchain(&self, index: usize, key: Option<Key>, handle: Handle, own: &Link) -> Option<()> {
         let mut link = self.bucket(index, key?)?;
         while link.get() != handle {
             if link.get() == Handle::END {
@@ -179,9 +180,9 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
                     .note_broken("a value is not in its hash chain");
                 return None;
             }
-            link = self.link(index, link.get())?;
+            link = self.slab.get(link.get())?.chains.get(index)?;
         }
-        link.set(self.link(index, handle)?.get());
+        link.set(own.get());
         Some(())
     }
 
@@ -192,8 +193,10 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
                 let mut handle = bucket.replace(Handle::END);
                 while handle != Handle::END {
                     let slot = self.slab.get(handle)?;
-                    let next = slot.chains.get(index)?.get();
-                    self.chain(index, slot.value.key(index), handle);
+                    let link = slot.chains.get(index)?;
+                    let next = link.get();
+                    self.indexes
+                        .chain(index, slot.value.key(index), handle, link);
                     handle = next;
                 }
             }
@@ -204,7 +207,7 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
     fn queues(&self) -> Lists<'_, impl Nodes<'_>> {
         Lists {
             heads: &self.queues.items,
-            nodes: |node| Some(&self.slab.get(Handle(node))?.queue),
+            nodes: |node| Some(&self.slab.slot(Handle(node))?.queue),
             invariants: &self.slab.invariants,
         }
     }

@@ -123,8 +123,10 @@ fn set_due(table: &mut Values, handle: Handle, due: Instant) {
 
 fn remove(table: &mut Values, handle: Handle) {
     let count = table.count();
-    let value = table.get(handle).copied();
-    assert_eq!((table.remove(handle), table.take_broken()), (value, None));
+    assert_eq!(
+        (table.remove(handle), table.take_broken()),
+        (Some(()), None)
+    );
     assert_eq!(table.count(), count - 1);
 }
 
