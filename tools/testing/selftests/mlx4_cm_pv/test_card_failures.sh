@@ -59,7 +59,7 @@ start_clients() {
 
 # Each failure has a port of its own, so that their waits can overlap.
 stage_failures() {
-	local mras
+	local mras port
 	on pf "start audit mlx4-cm-pv audit --duration 3000 --pcap $SAVED && await grep -q ^Watching /tmp/audit"
 	on pf mlx4-cm-pv quota 1 --name web-1
 	run_rping
@@ -72,10 +72,14 @@ stage_failures() {
 	on vf2 serve abandoned cm-probe accept "$SERVER:7005" --after 3000
 	on vf2 serve slow cm-probe accept "$SERVER:7007" --after 130
 	# cm-probe would do without the RTU, and so never resend its REP.
-	on vf2 serve lost_rep rping -s -P -a "$SERVER" -p 7003
+	for port in 7003 7013 7023; do
+		on vf2 serve "lost_rep$port" rping -s -a "$SERVER" -p "$port"
+	done
 	card_control fault 'drop REQ from 2; drop REP from 2'
 	start_clients vf2 lost_req 3 "$CLIENT:7002"
-	start_clients vf1 lost_rep 3 "$SERVER:7003"
+	for port in 7003 7013 7023; do
+		start_clients vf1 "lost_rep$port" 1 "$SERVER:$port"
+	done
 	start_clients vf1 stalled 1 "$SERVER:7004"
 	start_clients vf1 killed 3 "$SERVER:7005"
 	start_clients vf1 slow 1 "$SERVER:7007"
