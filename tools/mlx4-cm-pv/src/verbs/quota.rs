@@ -157,10 +157,16 @@ impl Quota {
 
 /// A new name often means a new tenant, who should not be shown with the old one's failures.
 fn warn_of_inherited_past(row: &Row, new: &Name) {
-    let has_past = |function: &Function| {
-        function.statistics.peak != 0 || function.statistics.failures().any(|(_, count)| count != 0)
+    let Some(Function { statistics, .. }) = row.served else {
+        return;
     };
-    if row.id.name.as_ref() != Some(&new.0) && row.served.is_some_and(has_past) {
+    // A first name for a function that has connections is its present tenant's.
+    let may_change_hands = match &row.id.name {
+        Some(old) => *old != new.0,
+        None => statistics.total == 0,
+    };
+    let has_past = statistics.peak != 0 || statistics.failures().any(|(_, count)| count != 0);
+    if may_change_hands && has_past {
         let address = or_dash(row.id.pci_address.as_ref());
         warn(format_args!(
             "the function keeps its counters and failures; if it is going to a new tenant, run \

@@ -312,6 +312,7 @@ fn flush_says_how_many_and_needs_a_yes() {
 fn a_function_starts_afresh_only_if_that_is_asked_for() {
     let mock = Mock::attached();
     let clear = format!("{CM_PV}/functions/1/clear");
+    assert_eq!(mock.run("quota 1 --name web-1").stderr, "");
     contains(
         &mock.run("quota 1 --name web-2").stderr,
         "flush --forget 0000:03:00.1",
