@@ -56,6 +56,7 @@ enum Outcome {
 }
 
 /// Rewrites the MAD and counts it.
+#[inline(always)]
 fn conclude<M: Memory>(
     map: &mut IdMap<M>,
     host: &mut impl Host,

@@ -272,8 +272,14 @@ fn tell<M: Memory>(
     accounts.fail(function, failure);
 }
 
+#[inline(always)]
 fn report(host: &mut impl Host, event: Event, entry: &Entry) {
     if host.is_watching(event) {
-        host.observe(event, &entry.view());
+        observe(host, event, entry);
     }
+}
+
+#[cold]
+fn observe(host: &mut impl Host, event: Event, entry: &Entry) {
+    host.observe(event, &entry.view());
 }

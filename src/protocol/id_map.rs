@@ -186,7 +186,8 @@ impl<M: Memory> IdMap<M> {
     /// names. `source` is the GID that it came from, if that is known.
     ///
     /// A guest that bonds two functions gets its MADs through the other one after a fail-over, and
-    /// its ib_cm accepts them. So such a MAD may go where it is addressed, and a stranger's may not.
+    /// its ib_cm accepts them. So such a MAD may go where it is addressed, and a stranger's may
+    /// not.
     pub fn is_from_peer(&self, owner: Function, source: Option<[u8; 16]>, mad: &Mad) -> bool {
         let Some(message) = mad.message() else {
             return false;
@@ -373,7 +374,8 @@ impl<M: Memory> IdMap<M> {
         Verdict::Drop(reason)
     }
 
-    /// Whether an invariant was found broken since this was last asked. The host hears of the first.
+    /// Whether an invariant was found broken since this was last asked. The host hears of the
+    /// first.
     pub(super) fn is_broken(&mut self, host: &mut impl Host) -> bool {
         let entries = self.entries.table.take_broken();
         let Some(what) = entries.or(self.requests.table.take_broken()) else {

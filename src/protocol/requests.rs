@@ -337,7 +337,8 @@ impl<M: Memory> Requests<M> {
         }
     }
 
-    /// Keeps that record for as long as an entry that has closed, in case a timeout REJ is sent again.
+    /// Keeps that record for as long as an entry that has closed, in case a timeout REJ is sent
+    /// again.
     pub(super) fn keep_for_stragglers(&mut self, requester: Requester, entry: &Entry) {
         let closed = &entry.connection;
         if let Some(handle) = self.answered_with(requester, entry) {

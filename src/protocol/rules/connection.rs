@@ -175,7 +175,8 @@ impl Connection {
             (End::Peer, message) => {
                 self.is_inherited() || (message == Message::SidrRep) == (self.phase == Phase::Sidr)
             }
-            // ib_cm also refuses REQs for no cm_id at all, with a local id that the requester chose.
+            // ib_cm also refuses REQs for no cm_id at all, with a local id that the requester
+            // chose.
             (End::Function, Message::Rej) if step.mad.rej_refuses_req() => match self.state() {
                 State::MraSent => self.has_peer(step.mad.remote_id()),
                 _ => self.is_inherited() && self.phase != Phase::Inherited,
@@ -482,13 +483,15 @@ impl Connection {
             what = Unanswered::Mra;
         }
         match self.phase.ending() {
-            // REPs that merely stopped are no failure, since data may have come in place of the RTU.
+            // REPs that merely stopped are no failure, since data may have come in place of the
+            // RTU.
             Ending::Presume => News::None,
             _ => News::Unanswered { what, by },
         }
     }
 
-    /// Why the connection is over at its deadline, or `None` if it is to be [presumed](Self::presume).
+    /// Why the connection is over at its deadline, or `None` if it is to be
+    /// [presumed](Self::presume).
     pub(crate) fn end(&self, holds_qp: impl FnOnce(u32) -> bool) -> Option<FreeReason> {
         match self.phase.ending() {
             Ending::Free(reason) => Some(reason),

@@ -3,7 +3,8 @@
 //! The rules for an entry that was taken over from the C code.
 //!
 //! The C code keeps no role, peer, QP or timing, so any peer matches, and any message may be the
-//! connection's own. The entry stays inherited until it has closed and a new connection takes its id.
+//! connection's own. The entry stays inherited until it has closed and a new connection takes its
+//! id.
 
 use super::{
     input::{Input, Input::*, Refusal::*},

@@ -2,9 +2,9 @@
 
 //! What one message, or the passing of time, does to one connection.
 //!
-//! [`connection`] works out which [`input`] a message is to it. [`transitions`] has the [`rule`] for
-//! that input in each [`phase`], which the connection then carries out. Nothing here knows where
-//! connections are kept.
+//! [`connection`] works out which [`input`] a message is to it. [`transitions`] has the [`rule`]
+//! for that input in each [`phase`], which the connection then carries out. Nothing here knows
+//! where connections are kept.
 
 // Each module uses only those above it.
 mod news;

@@ -19,7 +19,8 @@ tabulate! {
         /// It may also have taken a REP: one that passed during an upgrade, or one that arrived
         /// while its REJ of a stale one was on the way.
         ReqSentOrRepRcvd => (State::ReqSent, Standing::Alive, PresumeIfQpHeld),
-        /// The RTU may have passed too, during an upgrade by way of C code that keeps no sign of it.
+        /// The RTU may have passed too, during an upgrade by way of C code that keeps no sign of
+        /// it.
         ReqSentOrEstablished => (State::ReqSent, Standing::Alive, Presume),
         /// The peer has answered with a REP.
         RepRcvd => (State::RepRcvd, Standing::Alive, Presume),

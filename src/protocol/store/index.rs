@@ -12,7 +12,7 @@ use super::{
     slab::Handle,
 };
 
-/// The buckets in one page. Each index of the table has an equal share of them.
+/// The buckets in one page. Each index of the table has the same number of them.
 const PAGE_BUCKETS: usize = 1024;
 
 /// Leads to the next value of a hash chain, from a bucket or from a value.

@@ -27,6 +27,7 @@ impl Invariants {
         self.broken.set(self.broken.get().or(Some(what)));
     }
 
+    /// Whether none has been found broken.
     pub(super) fn hold(&self) -> bool {
         self.broken.get().is_none()
     }

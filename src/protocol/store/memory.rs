@@ -54,7 +54,8 @@ pub trait Directory<T>: DerefMut<Target = [T]> + Default {
 #[derive(Debug)]
 pub struct Full;
 
-/// What a table lacks for one more value. Each has the room of a new directory, or else 0.
+/// What a table lacks for one more value. Each has the room of the larger directory that it needs
+/// too, or else 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shortage {
     /// A chunk of slots.

@@ -40,7 +40,7 @@ pub(crate) enum Supply<T, M: Memory, const KEYS: usize> {
 /// See the [module](super). Values may use all queues but the last.
 ///
 /// A method that takes a [`Handle`] returns `None` only if an invariant is broken, which
-/// [`Self::take_broken`] then tells.
+/// [`Self::take_broken`] then tells. Lookups are always inlined, so that the index is a constant.
 pub(crate) struct Table<T, M: Memory, const KEYS: usize, const QUEUES: usize> {
     slab: Slab<Slot<T, KEYS>, M>,
     indexes: Indexes<M, KEYS>,
@@ -169,7 +169,8 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         self.slab.invariants.require(bucket, "a key has no bucket")
     }
 
-    /// Takes a value out of its key's chain, if it has a key. `own` is the link that leads on from it.
+    /// Takes a value out of its key's chain, if it has a key. `own` is the link that leads on from
+    /// it.
     #[inline(always)]
     fn unchain(&self, index: usize, key: Option<Key>, handle: Handle, own: &Link) -> Option<()> {
         let mut link = self.bucket(index, key?)?;

@@ -26,6 +26,8 @@ impl<T> Directory<T> for Vec<T> {
     }
 
     fn append(&mut self, other: Self) {
-        other.into_iter().for_each(|it| Directory::push(self, it));
+        other
+            .into_iter()
+            .for_each(|item| Directory::push(self, item));
     }
 }
