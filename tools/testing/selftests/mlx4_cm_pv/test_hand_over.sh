@@ -151,10 +151,13 @@ a_move_to_another_namespace_keeps_everything() {
 	local before
 	wait_for 30 set_namespace_mode exclusive
 	trap 'ip -all netns delete >/dev/null; wait_for 30 set_namespace_mode shared' EXIT
-	open_some
-	before=$(describe)
 	ip netns attach first 1
 	ip netns add second
+	# The clock leaps at each first look at a path of the host, and at each link there.
+	touch -ch /usr/sbin/ip /var/run
+	ip netns exec second rdma dev >/dev/null
+	open_some
+	before=$(describe)
 	rdma dev set mlx4_0 netns second
 	[ ! -e "$CM_PV" ] || fail "the device did not move"
 	ip netns exec second rdma dev set mlx4_0 netns first
