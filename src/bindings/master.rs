@@ -112,18 +112,25 @@ impl Master {
         unsafe { raw::cm_pv_stage(self.device.as_raw()) }
     }
 
+    /// Each function's big-endian GUID on a port, in order. One that has none has 0.
+    fn guids(&self, port: u8) -> impl Iterator<Item = u64> + '_ {
+        let table = self.description.guids.get(usize::from(port).wrapping_sub(1));
+        let count = table.map_or(0, |_| Function::COUNT);
+        let table = table.copied().unwrap_or(ptr::null());
+        // SAFETY: By the type invariants a port's table is an array in the device with a word for
+        // every function. The driver too reads it with no lock.
+        (0..count).map(move |number| unsafe { table.add(number).read_volatile() })
+    }
+
     /// A function's GUID on a port, or 0 if it has none or there is no such port.
     pub(crate) fn guid(&self, port: u8, function: Function) -> u64 {
-        let Some(guids) = self
-            .description
-            .guids
-            .get(usize::from(port).wrapping_sub(1))
-        else {
-            return 0;
-        };
-        // SAFETY: By the type invariants this is an array in the device with a word for every
-        // function. The driver too reads it with no lock.
-        u64::from_be(unsafe { guids.add(function.number().into()).read_volatile() })
+        let guid = self.guids(port).nth(function.number().into());
+        guid.map_or(0, u64::from_be)
+    }
+
+    pub(crate) fn function_with_guid(&self, port: u8, guid: u64) -> Option<Function> {
+        let number = self.guids(port).position(|each| each == guid.to_be())?;
+        Function::new(number as i32)
     }
 
     /// The VLAN that the host has put a function in.

@@ -39,7 +39,7 @@ impl Host for Master {
     }
 
     fn function_of(&self, port: u8, guid: u64) -> Option<Function> {
-        Function::all().find(|&function| self.guid(port, function) == guid)
+        self.function_with_guid(port, guid)
     }
 
     fn holds_qp(&self, function: Function, qpn: u32) -> Option<bool> {

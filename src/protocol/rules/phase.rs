@@ -39,8 +39,9 @@ tabulate! {
         RepSent => (State::RepSent, Standing::Alive, Presume),
         /// The function has resent its REP to the end, so it has probably given up.
         RepSentToTheEnd => (State::RepSent, Standing::Alive, PresumeIfQpHeld),
-        /// The function has sent a REP, but the peer had given up already.
-        RepSentTooLate => (State::RepSent, Standing::Alive, Free(TimedOut)),
+        /// The function has sent a REP, but a REJ had ended the request already. The REP may have
+        /// overtaken that REJ.
+        RepSentTooLate => (State::RepSent, Standing::Alive, PresumeIfQpHeld),
 
         /// No RTU was seen, but data may have established the connection.
         Presumed => (State::Presumed, Standing::Presumed, Ending::Never),

@@ -131,10 +131,6 @@ const MRA_IS_FORGOTTEN: Finding = (WireIdChanged, 1);
 /// out REQ, out RTU. The last REQ begins the entry anew, so the RTU follows no REP that it knows.
 const REP_IS_FORGOTTEN: Finding = (EntryLost, 3);
 
-/// In REQ, out REP (delayed), in REQ, out REJ (delayed), out REP of a second cm_id, whose RTU is
-/// lost while data flows. The REJ has marked the request as given up.
-const SECOND_REP_IS_DOUBTED: Finding = (EntryLost, 3);
-
 /// In REQ, out REP, out REP, whose RTU is lost while data flows. The REJ that called the first REP
 /// stale comes late, and is lost below the map.
 const LATE_REJ_IS_BELIEVED: Finding = (EntryLost, 3);
@@ -170,7 +166,7 @@ fn a_client_on_roce() {
 
 #[test]
 fn a_server() {
-    SERVER.check(&[resend_to_nobody(3), SECOND_REP_IS_DOUBTED]);
+    SERVER.check(&[resend_to_nobody(3)]);
 }
 
 #[test]
