@@ -23,7 +23,9 @@ a_drop_names_the_message_and_the_cause() {
 	send "$ENOENT" in rep local=7 remote=11
 	send "$ENOENT" in req local=7 vf=100
 	send "$EINVAL" out rtu vf=2 local=10 remote=7 method=1
-	connect 3 10
+	# Without its QP, the entry would be given up for the next one.
+	hold_qps 3 1
+	connect 3 10 qpn="$(qpn 3 1)"
 	send "$ENOMEM" out req vf=3 local=11
 	expect_log \
 		"mlx4_0: dropped outbound DREQ (function 1, local 0x0000000a, remote 0x00000007): unknown id" \
