@@ -114,7 +114,10 @@ impl Master {
 
     /// Each function's big-endian GUID on a port, in order. One that has none has 0.
     fn guids(&self, port: u8) -> impl Iterator<Item = u64> + '_ {
-        let table = self.description.guids.get(usize::from(port).wrapping_sub(1));
+        let table = self
+            .description
+            .guids
+            .get(usize::from(port).wrapping_sub(1));
         let count = table.map_or(0, |_| Function::COUNT);
         let table = table.copied().unwrap_or(ptr::null());
         // SAFETY: By the type invariants a port's table is an array in the device with a word for
