@@ -66,6 +66,8 @@ default_quota() {
 # The oldest client is stopped meanwhile, only to spare the host's CPUs.
 killed_clients() {
 	local kill oldest
+	# The connections of the rounds above are still closing.
+	on pf "echo 1 >/sys/class/infiniband/mlx4_0/cm_pv/functions/1/flush"
 	on pf "echo $QUOTA >/sys/class/infiniband/mlx4_0/cm_pv/functions/1/quota"
 	start_pinging vf1 7003
 	oldest=$(entry_of 1 REQ)

@@ -82,14 +82,14 @@ stage_failures() {
 	done
 	start_clients vf1 stalled 1 "$SERVER:7004"
 	start_clients vf1 killed 3 "$SERVER:7005"
-	start_clients vf1 slow 1 "$SERVER:7007"
-	wait_for 120 has_more_than $((mras + 4)) MRA
+	wait_for 120 has_more_than $((mras + 3)) MRA
 	on vf1 'signal killed1 KILL && signal killed2 KILL && signal killed3 KILL'
 
 	sleep 120
 	await_module 60 functions/2/timeouts/rep 3
 	card_control heal
-	on vf1 finish slow1
+	# This server sends its REP only once, so none may be dropped by then.
+	start_clients vf1 slow 1 "$SERVER:7007"
 	on pf mlx4-cm-pv failures
 }
 
@@ -134,6 +134,8 @@ killed_client() {
 }
 
 slow_servers() {
+	wait_for 300 on vf1 'test -s /tmp/slow1.status 2>/dev/null'
+	on vf1 finish slow1
 	has_row 1 7004 "the peer asked for more time, and has not answered yet"
 	has_row 2 7004 "the function asked for more time, and has not answered yet"
 	expect_eq "the rows of the server that accepted" "$(rows 1 7007; rows 2 7007)" ""

@@ -102,7 +102,8 @@ eviction_and_flush() {
 # test_no_memory.sh sees no_memory change.
 drops() {
 	attach quota=1
-	send 0 out req local=10
+	hold_qps 1 1
+	send 0 out req local=10 qpn="$(qpn 1 1)"
 	send "$ENOMEM" out req local=11
 	send "$EINVAL" out dreq local=11
 	send "$EINVAL" out req local=10 method=1
