@@ -13,7 +13,7 @@ use crate::protocol::{self, Span, LONGEST_HOLD_SECS, MOST_QUOTA};
 static QUOTA: Atomic<u32> = Atomic::new(0);
 /// The most QPs that a function may have on any card so far.
 static MAX_QPS: Atomic<u32> = Atomic::new(0);
-static MIN_HOLD_SECS: Atomic<u32> = Atomic::new(30);
+static MIN_HOLD: Atomic<u32> = Atomic::new(Span::from_secs(30).0);
 static DEBUG: Atomic<u32> = Atomic::new(0);
 
 pub(crate) fn quota_override() -> Option<u32> {
@@ -35,7 +35,7 @@ pub(crate) fn note_card(max_qps: u32) {
 }
 
 pub(crate) fn min_hold() -> Span {
-    Span::from_secs(MIN_HOLD_SECS.load(Relaxed))
+    Span(MIN_HOLD.load(Relaxed))
 }
 
 pub(crate) fn debug() -> bool {
@@ -61,7 +61,10 @@ impl Parameter {
     pub(crate) fn set(self, value: u32) -> Result {
         match self {
             Self::Quota => QUOTA.store(valid_quota(value)?, Relaxed),
-            Self::MinHold => MIN_HOLD_SECS.store(at_most(LONGEST_HOLD_SECS, value)?, Relaxed),
+            Self::MinHold => {
+                let hold = Span::from_secs(at_most(LONGEST_HOLD_SECS, value)?);
+                MIN_HOLD.store(hold.0, Relaxed);
+            }
             Self::Debug => DEBUG.store(value, Relaxed),
         }
         Ok(())
@@ -70,7 +73,7 @@ impl Parameter {
     pub(crate) fn get(self) -> u32 {
         match self {
             Self::Quota => quota(MAX_QPS.load(Relaxed)),
-            Self::MinHold => MIN_HOLD_SECS.load(Relaxed),
+            Self::MinHold => min_hold().secs(),
             Self::Debug => DEBUG.load(Relaxed),
         }
     }

@@ -22,8 +22,8 @@ pub(crate) struct Served {
     /// The wire id that the C code would have used next.
     pub(super) c_code_next_id: u32,
     cleanup: Cleanup,
-    /// The deadline that the cleanup is queued for.
-    queued_for: Instant,
+    /// The deadline that the cleanup is queued for, if it is.
+    queued_for: Option<Instant>,
 }
 
 impl Served {
@@ -34,17 +34,23 @@ impl Served {
             master: master.clone(),
             c_code_next_id: 0,
             cleanup: Cleanup::new(master.device())?,
-            queued_for: Instant::NEVER,
+            queued_for: None,
         })
     }
 
     /// Queues the cleanup sooner if the map now needs that. It must follow every change to the map.
     pub(super) fn keep_cleanup_in_time(&mut self) {
         if self.map.may_be_due_sooner() {
-            match self.map.next_deadline() {
-                Some(deadline) if deadline < self.queued_for => self.queue_cleanup(deadline, 0),
-                _ => {}
-            }
+            self.bring_cleanup_forward();
+        }
+    }
+
+    #[cold]
+    fn bring_cleanup_forward(&mut self) {
+        let is_sooner =
+            |&deadline: &Instant| self.queued_for.is_none_or(|queued| deadline < queued);
+        if let Some(deadline) = self.map.next_deadline().filter(is_sooner) {
+            self.queue_cleanup(deadline, 0);
         }
     }
 
@@ -53,12 +59,12 @@ impl Served {
         self.map.expire(&mut self.master);
         match self.map.next_deadline() {
             Some(deadline) => self.queue_cleanup(deadline, REST_NANOS),
-            None => self.queued_for = Instant::NEVER,
+            None => self.queued_for = None,
         }
     }
 
     fn queue_cleanup(&mut self, deadline: Instant, rest_nanos: u64) {
-        self.queued_for = deadline;
+        self.queued_for = Some(deadline);
         let delay = match deadline.nanos_since(bindings::now()) {
             0 => 0,
             // The kernel rounds a delay up by as much as an eighth. So a long one is taken in

@@ -133,6 +133,7 @@ impl<M: Memory> Accounts<M> {
     }
 
     /// Takes a connection that waits no longer for the end `by` out of the list of failures.
+    #[cold]
     pub(super) fn withdraw_waiting(&mut self, function: Function, by: End, opening: &Opening) {
         (self.failures_mut(function)).withdraw(Cause::Waiting { by }, opening);
     }

@@ -8,7 +8,7 @@ use super::{
     function::Function,
     host::{moment, DropReason, Host, Verdict},
     id_map::IdMap,
-    lock::{with_memory, Lock},
+    lock::{supply, Lock},
     mad::{End, Mad, Message, REASON_TIMEOUT},
     requests::Record,
     rules::{Link, Request, State, Step},
@@ -18,64 +18,25 @@ use super::{
 /// Finds the function that a MAD is for, and puts that function's own id back. Returns `None` if
 /// the map is gone.
 pub fn demux(lock: &mut impl Lock, port: u8, link: Link, mad: &mut Mad) -> Option<Verdict> {
-    let attempt = |map: &mut IdMap<_>, host: &mut _| {
-        let outcome = Inbound {
-            map,
-            host,
-            port,
-            link,
-            mad,
+    let mut has_memory = true;
+    loop {
+        let attempt = |map: &mut IdMap<_>, host: &mut _| {
+            let mut inbound = Inbound {
+                map,
+                host,
+                port,
+                link,
+                mad,
+            };
+            inbound
+                .translate(has_memory)
+                .map_err(|Full| inbound.map.requests.table.shortage())
+        };
+        match lock.with(attempt)? {
+            Ok(verdict) => return Some(verdict),
+            Err(shortage) => has_memory = supply(lock, |map| &mut map.requests.table, shortage),
         }
-        .translate()?;
-        Ok(conclude(map, host, outcome, mad))
-    };
-    if let Ok(verdict) = with_memory(lock, |map| &mut map.requests.table, attempt) {
-        return Some(verdict);
     }
-    // Only a REQ asks for memory, and a connection can do without its record.
-    lock.with(|map, host| {
-        let outcome = Inbound {
-            map,
-            host,
-            port,
-            link,
-            mad,
-        }
-        .route_req();
-        conclude(map, host, outcome, mad)
-    })
-}
-
-#[derive(Clone, Copy)]
-enum Outcome {
-    /// The MAD goes to this function as it is. With `None` the driver's choice stands.
-    Pass(Option<Function>),
-    /// The same, with this id in place of the wire id.
-    Translate(Option<Function>, Message, u32),
-    Drop(DropReason),
-}
-
-/// Rewrites the MAD and counts it.
-#[inline(always)]
-fn conclude<M: Memory>(
-    map: &mut IdMap<M>,
-    host: &mut impl Host,
-    outcome: Outcome,
-    mad: &mut Mad,
-) -> Verdict {
-    if map.is_broken(host) {
-        return map.drop_mad(None, DropReason::Broken);
-    }
-    let function = match outcome {
-        Outcome::Pass(function) => function,
-        Outcome::Translate(function, message, sl_cm_id) => {
-            mad.set_receiver_id(message, sl_cm_id);
-            function
-        }
-        Outcome::Drop(reason) => return map.drop_mad(None, reason),
-    };
-    map.accounts.count(function, Figure::Demuxed);
-    Verdict::Pass(function)
 }
 
 /// A MAD from the wire, while the map is locked.
@@ -84,80 +45,91 @@ struct Inbound<'a, M: Memory, H: Host> {
     host: &'a mut H,
     port: u8,
     link: Link,
-    mad: &'a Mad,
+    mad: &'a mut Mad,
 }
 
-impl<'a, M: Memory, H: Host> Inbound<'a, M, H> {
-    fn translate(&mut self) -> Result<Outcome, Full> {
+impl<M: Memory, H: Host> Inbound<'_, M, H> {
+    fn translate(&mut self, has_memory: bool) -> Result<Verdict, Full> {
         Ok(match self.mad.message() {
-            None if !self.mad.is_class_port_info() => Outcome::Drop(DropReason::Malformed),
+            None if !self.mad.is_class_port_info() => self.drop(DropReason::Malformed),
             // Nothing in them names a function; the driver goes by the GRH, if there is one.
-            None | Some(Message::SidrReq) => Outcome::Pass(None),
-            Some(Message::Req) => self.record_req()?,
+            None | Some(Message::SidrReq) => self.pass(None),
+            Some(Message::Req) => self.record_req(has_memory)?,
             Some(Message::Rej) if self.mad.rej_gives_up() => self.follow_timeout_rej(),
             Some(message) => self.follow(message),
         })
     }
 
-    fn step(&self, message: Message) -> Step<'a> {
-        Step {
-            message,
-            mad: self.mad,
-            sender: End::Peer,
-            port: self.port,
-            link: Some(self.link),
-            request: &Request::UNKNOWN,
-            at: moment(self.host),
+    /// Counts a MAD that goes to `function`. With `None` the driver's choice stands.
+    fn pass(&mut self, function: Option<Function>) -> Verdict {
+        if self.map.is_broken(self.host) {
+            return self.drop(DropReason::Broken);
         }
+        self.map.accounts.count(function, Figure::Demuxed);
+        Verdict::Pass(function)
     }
 
-    /// On InfiniBand a REQ is for the port that it names.
-    fn route_req(&self) -> Outcome {
-        let function = match (self.link, self.mad.req_target_guid()) {
-            (Link::Roce, _) => return Outcome::Pass(None),
-            // That is what the unassigned ports have.
-            (Link::InfiniBand, 0) => None,
-            (Link::InfiniBand, guid) => self.host.function_of(self.port, guid),
-        };
-        match function {
-            Some(_) => Outcome::Pass(function),
-            None => Outcome::Drop(DropReason::UnknownGid),
+    /// The same, with the function's own id in place of the wire id.
+    fn pass_as(&mut self, function: Option<Function>, message: Message, sl_cm_id: u32) -> Verdict {
+        let verdict = self.pass(function);
+        if let Verdict::Pass(_) = verdict {
+            self.mad.set_receiver_id(message, sl_cm_id);
         }
+        verdict
     }
 
-    fn record_req(&mut self) -> Result<Outcome, Full> {
-        let outcome = self.route_req();
-        if let Outcome::Pass(function) = outcome {
+    fn drop(&mut self, reason: DropReason) -> Verdict {
+        self.map.drop_mad(self.host, None, reason)
+    }
+
+    fn record_req(&mut self, has_memory: bool) -> Result<Verdict, Full> {
+        let mut function = None;
+        // On InfiniBand a REQ is for the port that it names. The unassigned ones have GUID 0.
+        if self.link == Link::InfiniBand {
+            let guid = Some(self.mad.req_target_guid()).filter(|&guid| guid != 0);
+            function = guid.and_then(|guid| self.host.function_of(self.port, guid));
+            if function.is_none() {
+                return Ok(self.drop(DropReason::UnknownGid));
+            }
+        }
+        // A connection can do without its record.
+        if has_memory {
             let record = Record::of(self.mad, self.port, moment(self.host));
             (self.map.requests).record(&mut self.map.accounts, function, record)?;
         }
-        Ok(outcome)
+        Ok(self.pass(function))
     }
 
     /// Follows a message that carries a wire id.
-    fn follow(&mut self, message: Message) -> Outcome {
-        let step = self.step(message);
+    fn follow(&mut self, message: Message) -> Verdict {
+        let step = Step::received(message, self.mad, self.port, self.link, moment(self.host));
         let pv_cm_id = self.mad.receiver_id(message);
         match self.map.entries.by_pv_cm_id(&self.map.accounts, pv_cm_id) {
             Some((handle, entry)) if entry.connection.owns(&step) => {
-                let outcome =
-                    Outcome::Translate(Some(entry.owner.function()), message, entry.sl_cm_id);
-                (self.map).update(self.host, handle, |connection| connection.follow(&step));
-                outcome
+                let (function, sl_cm_id) = (entry.owner.function(), entry.sl_cm_id);
+                self.map.follow(self.host, handle, &step);
+                self.pass_as(Some(function), message, sl_cm_id)
             }
             // Any ib_cm answers a DREQ that it does not know, which releases the peer at once.
             _ if message == Message::Dreq => {
                 self.map.accounts.count(None, Figure::UnknownDreqs);
-                Outcome::Pass(None)
+                self.pass(None)
             }
-            _ => Outcome::Drop(DropReason::UnknownId),
+            _ => self.drop(DropReason::UnknownId),
         }
     }
 
     /// ib_cm finds its connection by the sender's GUID and id. The remote id is 0 unless the
     /// sender has had our REP.
-    fn follow_timeout_rej(&mut self) -> Outcome {
-        let step = self.step(Message::Rej);
+    #[cold]
+    fn follow_timeout_rej(&mut self) -> Verdict {
+        let step = Step::received(
+            Message::Rej,
+            self.mad,
+            self.port,
+            self.link,
+            moment(self.host),
+        );
         let map = &mut *self.map;
         let pv_cm_id = self.mad.remote_id();
 
@@ -190,8 +162,8 @@ impl<'a, M: Memory, H: Host> Inbound<'a, M, H> {
                 .fail(&mut map.accounts, handle, cause, step.at.now);
         }
         if let Some(handle) = target {
-            map.update(self.host, handle, |connection| connection.follow(&step));
+            map.follow(self.host, handle, &step);
         }
-        Outcome::Translate(function, Message::Rej, sl_cm_id)
+        self.pass_as(function, Message::Rej, sl_cm_id)
     }
 }

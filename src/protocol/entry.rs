@@ -7,7 +7,7 @@ use super::{
     mad::Qpn,
     rules::{Class, Connection, Legacy, Opening, QpStatus, Standing, State},
     store::{Key, Value},
-    time::Instant,
+    time::{Instant, Tick},
 };
 
 /// The index by the function and its own id.
@@ -42,7 +42,7 @@ impl Entry {
     }
 
     pub(super) fn qp_key(owner: Owner, qpn: Qpn) -> Key {
-        Key(qpn.number(), owner.0, 0, 0)
+        Key(qpn.0.get(), owner.0, 0, 0)
     }
 
     pub(super) fn view(&self) -> EntryView {
@@ -55,7 +55,7 @@ impl Entry {
             qpn: connection.qpn.map(Qpn::number),
             state: connection.state(),
             class: connection.phase.standing().class(),
-            deadline: Some(connection.wait.deadline).filter(|&due| due != Instant::NEVER),
+            deadline: connection.wait.deadline.instant(),
             opening: connection.opening,
             legacy: connection.phase.legacy(),
         }
@@ -77,7 +77,7 @@ impl Value for Entry {
         queue(self.owner.function(), self.connection.standing())
     }
 
-    fn due(&self) -> Instant {
+    fn due(&self) -> Tick {
         self.connection.wait.due()
     }
 }

@@ -13,11 +13,11 @@ use super::{
     mad::{End, Mad, Message},
     requests::{Filed, Requests},
     rules::{
-        Class, Connection, FreeReason, News, Opening, Peer, QpStatus, Standing, State, Unanswered,
-        Wait,
+        Class, Connection, FreeReason, News, Opening, Peer, QpStatus, Standing, State, Step,
+        Unanswered, Wait,
     },
     store::{Handle, HashKey, Memory, SLOTS},
-    time::{Instant, Span},
+    time::{Instant, Span, Tick},
 };
 
 /// The most entries or request records in one page of a listing.
@@ -243,7 +243,7 @@ impl<M: Memory> IdMap<M> {
     pub fn next_deadline(&mut self) -> Option<Instant> {
         let earliest = (self.entries.table.earliest()).min(self.requests.table.earliest());
         let rested = self.broken_at.map(|at| at.deadline_in(REST_WHEN_BROKEN));
-        (earliest != Instant::NEVER).then(|| earliest.max(rested.unwrap_or(Instant::ORIGIN)))
+        earliest.max(rested.unwrap_or(Tick::ORIGIN)).instant()
     }
 
     /// Whether that may have moved sooner since it was last asked for.
@@ -255,13 +255,13 @@ impl<M: Memory> IdMap<M> {
     pub fn expire(&mut self, host: &mut impl Host) {
         let now = host.now();
         let mut budget = BATCH;
-        while let Some(due) = self.entries.table.take_work(now, &mut budget) {
+        while let Some(due) = self.entries.table.take_work(now.tick(), &mut budget) {
             for handle in due {
                 self.expire_entry(host, handle, now);
             }
         }
         let mut budget = BATCH;
-        while let Some(due) = self.requests.table.take_work(now, &mut budget) {
+        while let Some(due) = self.requests.table.take_work(now.tick(), &mut budget) {
             for handle in due {
                 self.expire_request(handle, now);
             }
@@ -278,11 +278,11 @@ impl<M: Memory> IdMap<M> {
                 .remove(host, &mut self.accounts, handle, reason);
             return Some(());
         }
-        if entry.connection.wait.overdue <= now {
+        if entry.connection.wait.overdue <= now.tick() {
             self.update(host, handle, |connection| connection.miss_answer(now));
             entry = self.entries.table.get(handle)?;
         }
-        if entry.connection.wait.deadline <= now {
+        if entry.connection.wait.deadline <= now.tick() {
             let holds_qp = |qpn| host.holds_qp(function, qpn) == Some(true);
             match entry.connection.end(holds_qp) {
                 Some(reason) => _ = self.free(host, handle, reason),
@@ -296,12 +296,12 @@ impl<M: Memory> IdMap<M> {
         let filed = self.requests.table.get(handle)?;
         let mut wait = filed.record.wait;
         if !self.accounts.is_current(filed.owner) {
-            wait = Wait::until(now, now);
+            wait = Wait::until(now, Tick::ORIGIN);
         } else if let Some((_, entry)) = self.answer_to(filed) {
             // Its entry frees it, when the handshake is over.
             let next_tick = now.deadline_in(Span(0));
             wait = Wait::until(now, entry.connection.wait.deadline.max(next_tick));
-        } else if wait.overdue <= now {
+        } else if wait.overdue <= now.tick() {
             wait.expect_no_answer();
             // A lone REQ is a late copy of one that was answered, or its sender would have resent.
             if wait.resends != 0 {
@@ -312,7 +312,7 @@ impl<M: Memory> IdMap<M> {
                 self.requests.fail(&mut self.accounts, handle, cause, now);
             }
         }
-        match wait.deadline > now {
+        match wait.deadline > now.tick() {
             true => self.requests.update(handle, |record| record.wait = wait),
             false => self.requests.remove(handle),
         }
@@ -328,6 +328,11 @@ impl<M: Memory> IdMap<M> {
         let requester = Some((record.request.guid, record.peer_cm_id));
         let answer = self.entries.by_sl_cm_id(filed.owner, record.answer()?);
         answer.filter(|(_, entry)| entry.connection.requester() == requester)
+    }
+
+    /// Follows a message in the entry that owns it.
+    pub(super) fn follow(&mut self, host: &mut impl Host, handle: Handle, step: &Step<'_>) {
+        self.update(host, handle, |connection| connection.follow(step));
     }
 
     /// Lets `change` alter a connection, and ends its request record with its handshake.
@@ -368,8 +373,17 @@ impl<M: Memory> IdMap<M> {
         (self.entries).remove(host, &mut self.accounts, handle, reason)
     }
 
-    /// Counts a MAD that is dropped.
-    pub(super) fn drop_mad(&mut self, function: Option<Function>, reason: DropReason) -> Verdict {
+    /// Counts a MAD that is dropped. If an invariant was found broken, that is the reason.
+    #[cold]
+    pub(super) fn drop_mad(
+        &mut self,
+        host: &mut impl Host,
+        function: Option<Function>,
+        mut reason: DropReason,
+    ) -> Verdict {
+        if self.is_broken(host) {
+            reason = DropReason::Broken;
+        }
         self.accounts.count(function, reason.figure());
         Verdict::Drop(reason)
     }
@@ -377,13 +391,18 @@ impl<M: Memory> IdMap<M> {
     /// Whether an invariant was found broken since this was last asked. The host hears of the
     /// first.
     pub(super) fn is_broken(&mut self, host: &mut impl Host) -> bool {
-        let entries = self.entries.table.take_broken();
-        let Some(what) = entries.or(self.requests.table.take_broken()) else {
-            return false;
-        };
-        if self.broken_at.replace(host.now()).is_none() {
+        let is_broken = self.entries.table.is_broken() || self.requests.table.is_broken();
+        if is_broken {
+            self.report_broken(host);
+        }
+        is_broken
+    }
+
+    #[cold]
+    fn report_broken(&mut self, host: &mut impl Host) {
+        let what = (self.entries.table.take_broken()).or(self.requests.table.take_broken());
+        if let (None, Some(what)) = (self.broken_at.replace(host.now()), what) {
             host.report_broken(what);
         }
-        true
     }
 }

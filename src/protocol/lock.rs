@@ -8,7 +8,7 @@
 use super::{
     host::Host,
     id_map::IdMap,
-    store::{Full, Memory, Table, Value},
+    store::{Full, Memory, Shortage, Table, Value},
 };
 
 /// Access to a map and its host, which others may use between two calls.
@@ -35,22 +35,31 @@ impl<M: Memory, H: Host> Lock for (&mut IdMap<M>, &mut H) {
     }
 }
 
-/// Runs `attempt` under the lock until `table` has the memory that it needs. It fails if none is
-/// to be had, or the map is gone.
-pub(super) fn with_memory<L: Lock, T: Value, const KEYS: usize, const QUEUES: usize, R>(
+/// Allocates what `table` lacked, and hands it over. Returns whether that could be done.
+#[cold]
+pub(super) fn supply<L: Lock, T: Value, const KEYS: usize, const QUEUES: usize>(
     lock: &mut L,
     table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, KEYS, QUEUES>,
-    mut attempt: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<R, Full>,
-) -> Result<R, Full> {
+    shortage: Option<Shortage>,
+) -> bool {
+    let supply = shortage.and_then(Table::<T, _, KEYS, QUEUES>::allocate);
+    supply.is_some_and(|supply| lock.with(|map, _| table(map).supply(supply)).is_some())
+}
+
+/// Runs `attempt` under the lock until `table` has the memory that it needs. It fails if none is
+/// to be had, or the map is gone.
+pub(super) fn with_memory<L: Lock, T: Value, const KEYS: usize, const QUEUES: usize>(
+    lock: &mut L,
+    table: impl Fn(&mut IdMap<L::Memory>) -> &mut Table<T, L::Memory, KEYS, QUEUES>,
+    mut attempt: impl FnMut(&mut IdMap<L::Memory>, &mut L::Host) -> Result<(), Full>,
+) -> Result<(), Full> {
     loop {
         let outcome =
             lock.with(|map, host| attempt(map, host).map_err(|Full| table(map).shortage()));
-        let shortage = match outcome {
-            Some(Ok(result)) => return Ok(result),
-            Some(Err(Some(shortage))) => shortage,
-            Some(Err(None)) | None => return Err(Full),
-        };
-        let supply = Table::<T, _, KEYS, QUEUES>::allocate(shortage).ok_or(Full)?;
-        lock.with(|map, _| table(map).supply(supply));
+        match outcome.ok_or(Full)? {
+            Ok(()) => return Ok(()),
+            Err(shortage) if supply(lock, &table, shortage) => {}
+            Err(_) => return Err(Full),
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 //! The fields of a CM MAD. Integers are big-endian, and offsets count from the MAD's start.
 
+use core::num::NonZero;
+
 use super::tabulate::tabulate;
 
 /// Base version 1, class CM, class version 2, method Send.
@@ -15,8 +17,6 @@ const REMOTE_ID: usize = 28;
 const REQ_TARGET_GUID: usize = 104;
 
 // Those whose place depends on the message.
-const REP_QPN: usize = 36;
-const REP_XRC_QPN: usize = 40;
 const SIDR_PRIVATE_DATA: usize = 40;
 const REQ_PRIVATE_DATA: usize = 164;
 
@@ -126,7 +126,7 @@ fields! { from_be_bytes:
     pub(super) req_ack_timeout: u8 = 119 >> 3;
 }
 
-// These stay bytes.
+// These are made from their bytes.
 fields! { from:
     pub(super) transaction_id: Opaque = 8;
     /// The sender's CA GUID, which only a timeout REJ carries.
@@ -136,6 +136,8 @@ fields! { from:
     pub(super) rep_ca_guid: Opaque = 52;
     /// The sender's QP.
     pub(super) req_qpn: Qpn = 56;
+    rep_usual_qpn: Qpn = 36;
+    rep_xrc_qpn: Qpn = 40;
     /// The receiver's QP.
     pub(super) dreq_qpn: Qpn = 32;
 }
@@ -225,9 +227,9 @@ impl Mad {
 
     /// The sender's QP. An XRC target leaves the usual field 0, which no connected QP is.
     pub(super) fn rep_qpn(&self) -> Qpn {
-        match self.field::<REP_QPN, 3>() {
-            [0, 0, 0] => Qpn(self.field::<REP_XRC_QPN, 3>()),
-            bytes => Qpn(bytes),
+        match self.rep_usual_qpn().number() {
+            0 => self.rep_xrc_qpn(),
+            _ => self.rep_usual_qpn(),
         }
     }
 
@@ -247,20 +249,20 @@ impl Mad {
     }
 }
 
-/// A QP number.
+/// A QP number, in the top three bytes of a word as in a MAD. The low byte is all ones, so that an
+/// `Option` of it takes no more room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Qpn(pub(super) [u8; 3]);
+pub(crate) struct Qpn(pub(super) NonZero<u32>);
 
-impl From<[u8; 3]> for Qpn {
-    fn from(bytes: [u8; 3]) -> Self {
-        Self(bytes)
+impl From<[u8; 4]> for Qpn {
+    fn from(word: [u8; 4]) -> Self {
+        Self(NonZero::<u32>::from(NonZero::<u8>::MAX) | u32::from_be_bytes(word))
     }
 }
 
 impl Qpn {
     pub(super) fn number(self) -> u32 {
-        let [high, middle, low] = self.0;
-        u32::from_be_bytes([0, high, middle, low])
+        self.0.get() >> u8::BITS
     }
 }
 

@@ -11,72 +11,57 @@ use super::{
     function::{Function, Owner},
     host::{moment, DropReason, Host, Verdict},
     id_map::IdMap,
-    lock::{with_memory, Lock},
+    lock::{supply, Lock},
     mad::{End, Mad, Message},
     quota::{make_room, Room, Search},
-    rules::{Connection, Opening, Request, State, Step},
-    store::{Full, Handle, Memory},
+    requests::Filed,
+    rules::{Connection, Opening, State, Step},
+    store::{Full, Handle, Memory, Shortage},
 };
 
 /// Replaces the id of the function that the driver calls `slave` with its wire id. Returns `None`
 /// if the map is gone.
 pub fn multiplex(lock: &mut impl Lock, port: u8, slave: i32, mad: &mut Mad) -> Option<Verdict> {
     let Some(function) = Function::new(slave) else {
-        return lock.with(|map, _| map.drop_mad(None, DropReason::Malformed));
+        return lock.with(|map, host| map.drop_mad(host, None, DropReason::Malformed));
     };
     let mut search = None;
+    let mut has_memory = true;
     loop {
         let attempt = |map: &mut IdMap<_>, host: &mut _| {
-            let outcome = Outbound::new(map, host, function, port, mad).translate(&mut search)?;
-            Ok(conclude(map, host, function, outcome, mad))
-        };
-        match with_memory(lock, |map| &mut map.entries.table, attempt) {
-            Ok(Some(verdict)) => return Some(verdict),
-            // The search for room goes on, now that others have had their turn at the lock.
-            Ok(None) => {}
-            Err(Full) => break,
-        }
-    }
-    lock.with(|map, host| {
-        if map.is_broken(host) {
-            return map.drop_mad(Some(function), DropReason::Broken);
-        }
-        Outbound::new(map, host, function, port, mad).fail(Cause::NoMemory);
-        Verdict::Drop(DropReason::NoMemory)
-    })
-}
-
-enum Outcome {
-    /// The MAD leaves with this local id.
-    Send(u32),
-    Drop(DropReason),
-    /// It is dropped, and has been counted as a failure.
-    OverQuota,
-    /// The search for room is not over.
-    Undecided,
-}
-
-/// Rewrites the MAD and counts it, if its outcome is decided.
-fn conclude<M: Memory>(
-    map: &mut IdMap<M>,
-    host: &mut impl Host,
-    function: Function,
-    outcome: Outcome,
-    mad: &mut Mad,
-) -> Option<Verdict> {
-    if map.is_broken(host) {
-        return Some(map.drop_mad(Some(function), DropReason::Broken));
-    }
-    match outcome {
-        Outcome::Send(local_id) => {
-            mad.set_local_id(local_id);
+            let owner = map.accounts.of(function).owner;
+            let mut outbound = Outbound {
+                map,
+                host,
+                owner,
+                port,
+                mad,
+                has_memory,
+            };
+            let local_id = outbound.translate(&mut search)?;
             map.accounts.count(function, Figure::Multiplexed);
-            Some(Verdict::Pass(Some(function)))
+            mad.set_local_id(local_id);
+            Ok(())
+        };
+        match lock.with(attempt)? {
+            Ok(()) => return Some(Verdict::Pass(Some(function))),
+            Err(Stop::Dropped(verdict)) => return Some(verdict),
+            Err(Stop::Searching) => {}
+            Err(Stop::Lacking(shortage)) => {
+                has_memory = supply(lock, |map| &mut map.entries.table, shortage)
+            }
         }
-        Outcome::Drop(reason) => Some(map.drop_mad(Some(function), reason)),
-        Outcome::OverQuota => Some(Verdict::Drop(DropReason::OverQuota)),
-        Outcome::Undecided => None,
     }
+}
+
+/// Why an attempt has not given the MAD its id on the wire.
+enum Stop {
+    /// It is dropped, and has been counted.
+    Dropped(Verdict),
+    /// The search for room goes on, once others have had their turn at the lock.
+    Searching,
+    /// Its entry needs memory.
+    Lacking(Option<Shortage>),
 }
 
 /// A MAD from a function, while the map is locked.
@@ -86,107 +71,100 @@ struct Outbound<'a, M: Memory, H: Host> {
     owner: Owner,
     port: u8,
     mad: &'a Mad,
+    /// Whether every allocation for this MAD has succeeded.
+    has_memory: bool,
 }
 
-impl<'a, M: Memory, H: Host> Outbound<'a, M, H> {
-    fn new(
-        map: &'a mut IdMap<M>,
-        host: &'a mut H,
-        function: Function,
-        port: u8,
-        mad: &'a Mad,
-    ) -> Self {
-        Self {
-            owner: map.accounts.of(function).owner,
-            map,
-            host,
-            port,
-            mad,
+impl<M: Memory, H: Host> Outbound<'_, M, H> {
+    /// The local id that the MAD leaves with.
+    fn translate(&mut self, search: &mut Option<Search>) -> Result<u32, Stop> {
+        let local_id = match self.mad.message() {
+            None if !self.mad.is_class_port_info() => return Err(self.drop(DropReason::Malformed)),
+            // Neither carries an id of the function's.
+            None | Some(Message::SidrRep) => self.mad.local_id(),
+            Some(message) => self.find_wire_id(message, search)?,
+        };
+        match self.map.is_broken(self.host) {
+            true => Err(self.drop(DropReason::Broken)),
+            false => Ok(local_id),
         }
     }
 
-    fn translate(&mut self, search: &mut Option<Search>) -> Result<Outcome, Full> {
+    fn find_wire_id(&mut self, message: Message, search: &mut Option<Search>) -> Result<u32, Stop> {
         let mad = self.mad;
-        let message = match mad.message() {
-            None if !mad.is_class_port_info() => return Ok(Outcome::Drop(DropReason::Malformed)),
-            // Neither carries an id of the function's.
-            None | Some(Message::SidrRep) => return Ok(Outcome::Send(mad.local_id())),
-            Some(message) => message,
-        };
-        let step = Step {
-            message,
-            mad,
-            sender: End::Function,
-            port: self.port,
-            link: None,
-            request: &Request::UNKNOWN,
-            at: moment(self.host),
-        };
+        let mut step = Step::sent(message, mad, self.port, moment(self.host));
+        let request;
+        let mut record = None;
+        if let Some((handle, filed)) = self.request_behind(&step) {
+            (record, request) = (Some(handle), filed.record.request);
+            step.request = &request;
+        }
         match self.map.entries.by_sl_cm_id(self.owner, mad.local_id()) {
             Some((handle, entry)) if entry.connection.owns(&step) => {
                 let pv_cm_id = entry.pv_cm_id;
-                self.follow(handle, &step);
-                Ok(Outcome::Send(pv_cm_id))
+                self.follow(handle, &step, record);
+                Ok(pv_cm_id)
             }
-            None if step.can_open() => self.open(&step, search),
-            _ => Ok(self.pass_without_entry(message)),
+            None if step.can_open() => self.open(&step, record, search),
+            _ => self.pass_without_entry(message),
         }
     }
 
     /// Follows a message in its entry.
-    fn follow(&mut self, handle: Handle, step: &Step<'_>) -> Option<()> {
-        let answered = self.request_behind(step);
-        let step = step.answering(answered.as_ref().map(|(_, request)| request));
-        (self.map).update(self.host, handle, |connection| connection.follow(&step));
+    fn follow(&mut self, handle: Handle, step: &Step<'_>, record: Option<Handle>) -> Option<()> {
+        self.map.follow(self.host, handle, step);
         if step.sender_qpn().is_some() {
             (self.map.entries).claim_qp(self.host, &mut self.map.accounts, handle);
         }
-        let (record, request) = answered?;
+        let record = record?;
         let entry = self.map.entries.table.get(handle)?;
         // A straggler leaves its entry as it was, and so answers nothing.
-        if entry.connection.requester() == Some((request.guid, self.mad.remote_id())) {
+        if entry.connection.requester() == Some((step.request.guid, self.mad.remote_id())) {
             self.map.requests.answer(record, entry);
         }
         Some(())
     }
 
     /// Makes an entry, if there is room or some can be made.
-    fn open(&mut self, step: &Step<'_>, search: &mut Option<Search>) -> Result<Outcome, Full> {
+    fn open(
+        &mut self,
+        step: &Step<'_>,
+        record: Option<Handle>,
+        search: &mut Option<Search>,
+    ) -> Result<u32, Stop> {
         let function = self.owner.function();
         match make_room(self.map, self.host, function, step.sender_qpn(), search) {
             Room::Made => {}
-            Room::Undecided => return Ok(Outcome::Undecided),
-            Room::Refused => {
-                self.fail(Cause::OverQuota);
-                return Ok(Outcome::OverQuota);
-            }
+            Room::Undecided => return Err(Stop::Searching),
+            Room::Refused => return Err(self.refuse(Cause::OverQuota, DropReason::OverQuota)),
         }
-        let answered = self.request_behind(step);
-        let step = step.answering(answered.as_ref().map(|(_, request)| request));
         let mut entry = Entry {
             owner: self.owner,
             sl_cm_id: self.mad.local_id(),
             pv_cm_id: 0,
-            connection: Connection::opened_by(&step),
+            connection: Connection::opened_by(step),
         };
-        (self.map.entries).open(self.host, &mut self.map.accounts, &mut entry)?;
-        if let Some((record, _)) = answered {
+        if let Err(Full) = (self.map.entries).open(self.host, &mut self.map.accounts, &mut entry) {
+            return Err(match self.has_memory {
+                true => Stop::Lacking(self.map.entries.table.shortage()),
+                false => self.refuse(Cause::NoMemory, DropReason::NoMemory),
+            });
+        }
+        if let Some(record) = record {
             self.map.requests.answer(record, &entry);
         }
-        Ok(Outcome::Send(entry.pv_cm_id))
+        Ok(entry.pv_cm_id)
     }
 
-    /// The record of the REQ that a message answers, if there is one, and what that REQ said.
-    fn request_behind(&self, step: &Step<'_>) -> Option<(Handle, Request)> {
-        if !step.answers_req() {
-            return None;
-        }
-        let (handle, filed) = self.map.requests.answered_by(self.owner, self.mad)?;
-        Some((handle, filed.record.request))
+    /// The record of the REQ that a message answers.
+    fn request_behind(&self, step: &Step<'_>) -> Option<(Handle, &Filed)> {
+        step.answers_req()
+            .then(|| self.map.requests.answered_by(self.owner, self.mad))?
     }
 
     /// Judges a message that no entry owns, and that cannot make one.
-    fn pass_without_entry(&mut self, message: Message) -> Outcome {
+    #[cold]
+    fn pass_without_entry(&mut self, message: Message) -> Result<u32, Stop> {
         let mad = self.mad;
         let named = (self.map.entries).by_pv_cm_id(&self.map.accounts, mad.local_id());
         let named = named.map(|(_, entry)| entry.connection.state());
@@ -194,19 +172,31 @@ impl<'a, M: Memory, H: Host> Outbound<'a, M, H> {
         let needs_id = mad.rej_gives_up() || mad.rej_calls_rep_stale();
         match message {
             // ib_cm's echo of a DREQ that passed unchanged, as it names no connection.
-            Message::Drep if matches!(named, None | Some(State::Sidr)) => {
-                Outcome::Send(mad.local_id())
-            }
+            Message::Drep if matches!(named, None | Some(State::Sidr)) => Ok(mad.local_id()),
             // A requester that has had no REP knows no id of ours, and matches 0.
             Message::Rej if mad.rej_refuses_req() || (named.is_none() && !needs_id) => {
                 self.fail(Cause::Rejected {
                     by: End::Function,
                     reason: mad.rej_reason(),
                 });
-                Outcome::Send(0)
+                Ok(0)
             }
-            _ => Outcome::Drop(DropReason::UnknownId),
+            _ => Err(self.drop(DropReason::UnknownId)),
         }
+    }
+
+    fn drop(&mut self, reason: DropReason) -> Stop {
+        Stop::Dropped((self.map).drop_mad(self.host, Some(self.owner.function()), reason))
+    }
+
+    /// Drops a MAD that needs an entry, and lists that as a failure, which also counts it.
+    #[cold]
+    fn refuse(&mut self, cause: Cause, reason: DropReason) -> Stop {
+        if self.map.is_broken(self.host) {
+            return self.drop(DropReason::Broken);
+        }
+        self.fail(cause);
+        Stop::Dropped(Verdict::Drop(reason))
     }
 
     /// Counts and lists a handshake that fails before it has an entry.

@@ -159,6 +159,7 @@ impl<M: Memory, H: Host> Applicant<'_, M, H> {
         }
     }
 
+    #[cold]
     fn look_ahead(&mut self) {
         if !self.has_lookup {
             return;
@@ -178,6 +179,7 @@ impl<M: Memory, H: Host> Applicant<'_, M, H> {
     }
 
     /// Gives up entries until there is room, but none unless that can make enough.
+    #[cold]
     fn evict(&mut self, search: &mut Option<Search>) -> Room {
         use Standing::*;
         const NEEDLESS: [Standing; 6] =

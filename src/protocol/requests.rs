@@ -14,7 +14,7 @@ use super::{
     mad::{End, Mad, Message, Opaque, UNKNOWN},
     rules::{Moment, Opening, Phase, Request, Requester, Timing, Wait},
     store::{Full, Handle, HashKey, Key, Memory, Owned, Table, Value},
-    time::Instant,
+    time::{Instant, Tick},
 };
 
 /// The index by the sender's GUID and id, which is how ib_cm knows a requester.
@@ -156,7 +156,7 @@ impl Value for Filed {
         self.owner.position()
     }
 
-    fn due(&self) -> Instant {
+    fn due(&self) -> Tick {
         self.record.wait.due()
     }
 }

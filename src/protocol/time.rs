@@ -1,49 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Points and lengths of time. Both count in one unit, of about 4 ms.
-
-use core::cmp::Ordering;
+//! Points and lengths of time on one monotonic clock, which counts units of about 4 ms and never
+//! wraps.
 
 const NANOS_PER_SEC: u64 = 1_000_000_000;
 
 /// The unit is 2^22 ns, which is about a jiffy.
 const UNIT_SHIFT: u32 = 22;
 
-/// Deadlines fall on whole ticks, of about 1.07 s, so that entries expire in batches.
 const UNITS_PER_TICK: u64 = 256;
+const LAST_UNIT: u64 = (1 << 40) - 1;
 
-/// A reading of a monotonic clock.
-///
-/// An entry keeps four of these, so each takes only five bytes. Those last for 146 years, and
-/// never wrap.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A reading of the clock, in the five bytes that an entry has room for. They last for 146 years.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed)]
 pub struct Instant {
-    low: u32,
     high: u8,
-}
-
-impl Ord for Instant {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.units().cmp(&other.units())
-    }
-}
-
-impl PartialOrd for Instant {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
+    low: u32,
 }
 
 impl Instant {
     /// The clock's origin, which has always passed.
-    pub const ORIGIN: Self = Self { high: 0, low: 0 };
-
-    /// Later than any deadline.
-    pub const NEVER: Self = Self {
-        high: u8::MAX,
-        low: u32::MAX,
-    };
+    pub const ORIGIN: Self = Self::from_units(0);
 
     /// The instant `nanos` after the clock's origin.
     pub const fn from_nanos(nanos: u64) -> Self {
@@ -61,8 +39,7 @@ impl Instant {
     }
 
     pub(super) const fn from_units(units: u64) -> Self {
-        const MOST: u64 = Instant::NEVER.units();
-        let units = if units < MOST { units } else { MOST };
+        let units = if units < LAST_UNIT { units } else { LAST_UNIT };
         Self {
             high: (units >> u32::BITS) as u8,
             low: units as u32,
@@ -73,20 +50,34 @@ impl Instant {
         ((self.high as u64) << u32::BITS) | self.low as u64
     }
 
-    /// The start of the tick with this number.
-    pub(super) const fn from_tick(tick: u64) -> Self {
-        Self::from_units(tick.saturating_mul(UNITS_PER_TICK))
+    /// The latest tick that has come.
+    pub(super) const fn tick(self) -> Tick {
+        Tick((self.units() / UNITS_PER_TICK) as u32)
     }
 
-    /// The number of the latest tick that has begun.
-    pub(super) const fn tick(self) -> u64 {
-        self.units() / UNITS_PER_TICK
+    /// The first tick that is more than `span` away.
+    pub(super) const fn deadline_in(self, span: Span) -> Tick {
+        let end = Self::from_units(self.units().wrapping_add(span.0 as u64));
+        Tick(end.tick().0.saturating_add(1))
     }
+}
 
-    /// The start of the first tick that is more than `span` away.
-    pub(super) const fn deadline_in(self, span: Span) -> Self {
-        let end = self.units().wrapping_add(span.0 as u64);
-        Self::from_units((end | (UNITS_PER_TICK - 1)).wrapping_add(1))
+/// One of the instants that a deadline can fall on. They are about 1.07 s apart, so that entries
+/// expire in batches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Tick(pub(super) u32);
+
+impl Tick {
+    /// The one that has always passed.
+    pub(crate) const ORIGIN: Self = Self(0);
+
+    /// Later than any deadline.
+    pub(crate) const NEVER: Self = Self(u32::MAX);
+
+    /// When it comes, if ever.
+    pub(super) fn instant(self) -> Option<Instant> {
+        let units = u64::from(self.0).wrapping_mul(UNITS_PER_TICK);
+        (self != Self::NEVER).then_some(Instant::from_units(units))
     }
 }
 

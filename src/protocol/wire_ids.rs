@@ -10,7 +10,7 @@
 use super::{
     rules::LONGEST_HOLD,
     store::{Memory, Owned},
-    time::Instant,
+    time::{Instant, Tick},
 };
 
 const LAST_ID: u32 = 0x7fff_ffff;
@@ -28,7 +28,7 @@ fn region(id: u32) -> usize {
 struct Recent {
     highest: u32,
     /// When all of them may be used again.
-    until: Instant,
+    until: Tick,
     /// Whether ids ahead of the counter may be in use here: inherited ones, or an earlier round's.
     is_used: bool,
 }
@@ -94,7 +94,7 @@ impl<M: Memory> WireIds<M> {
         let mut ahead = (0..REGIONS).map(|step| region(self.next).wrapping_add(step) % REGIONS);
         let first_clear = |number: usize| {
             let recent = self.recent.items.get(number)?;
-            let id = if recent.until <= now {
+            let id = if recent.until <= now.tick() {
                 (number as u32) << REGION_SHIFT
             } else {
                 recent.highest.saturating_add(1)
@@ -109,7 +109,7 @@ impl<M: Memory> WireIds<M> {
     pub(super) fn release(&mut self, id: u32, now: Instant) {
         // Only inherited ids lie past the last region.
         if let Some(recent) = self.recent.items.get_mut(region(id)) {
-            if id > recent.highest || recent.until <= now {
+            if id > recent.highest || recent.until <= now.tick() {
                 recent.highest = id;
             }
             recent.until = now.deadline_in(LONGEST_HOLD);

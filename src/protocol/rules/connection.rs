@@ -6,7 +6,7 @@ use super::{
     super::{
         mad::{About, End, Mad, Message, Opaque, Qpn, REASON_STALE_CONNECTION, UNKNOWN},
         tabulate::tabulate,
-        time::{Instant, Span},
+        time::{Instant, Span, Tick},
     },
     input::{Addressee, Input, Refusal, Round},
     news::{News, Unanswered},
@@ -130,7 +130,7 @@ impl Connection {
     pub(crate) fn inherited(legacy: Legacy, at: Moment) -> Self {
         let timing = Timing::DEFAULT;
         let (phase, deadline) = match legacy {
-            Legacy::Established => (Phase::Inherited, Instant::NEVER),
+            Legacy::Established => (Phase::Inherited, Tick::NEVER),
             Legacy::Handshake => (Phase::InheritedHandshake, timing.window_end(at)),
             Legacy::Closing => {
                 let deadline = timing.hold_end(at).max(at.now.deadline_in(LEGACY_HOLD));
@@ -333,7 +333,6 @@ fn refusal(rej: &Mad) -> Refusal {
 /// How messages and time change the connection.
 impl Connection {
     /// Follows a message that the connection [owns](Self::owns).
-    #[inline(always)]
     pub(crate) fn follow(&mut self, step: &Step<'_>) -> News {
         let input = match step.sender {
             End::Function => self.sent(step),
@@ -429,7 +428,7 @@ impl Connection {
     }
 
     /// When the resends of the awaited message are over, as far as an MRA has stretched them.
-    fn window_end(&self, at: Moment) -> Instant {
+    fn window_end(&self, at: Moment) -> Tick {
         self.timing.stretched(self.wait.mra_timeout).window_end(at)
     }
 
@@ -442,7 +441,7 @@ impl Connection {
     fn await_rtu(&mut self, at: Moment) {
         let earlier = self.wait.deadline;
         self.wait = Wait::for_answer(at.now, self.timing.window_end(at));
-        if earlier != Instant::NEVER {
+        if earlier != Tick::NEVER {
             self.wait.extend(earlier);
         }
     }
@@ -469,7 +468,7 @@ impl Connection {
         // It has not failed while its sender may still be waiting, as it is after an MRA.
         let window = self.timing.stretched(self.wait.mra_timeout).window();
         let given_up = self.wait.since.deadline_in(window).min(self.wait.deadline);
-        if given_up > now {
+        if given_up > now.tick() {
             self.wait.overdue = given_up;
             if is_acknowledged && self.wait.slow_end.is_none() {
                 self.wait.slow_end = Some(by);

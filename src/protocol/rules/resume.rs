@@ -56,7 +56,7 @@ pub(crate) fn resume(
         }
     }
     // If the C code has kept it past its deadline, its messages were still being resent.
-    if saved.wait.deadline <= at.now {
+    if saved.wait.deadline <= at.now.tick() {
         saved.wait = Wait::until(at.now, saved.timing.window_end(at));
     }
     Some(saved)

@@ -53,11 +53,31 @@ pub(crate) struct Step<'a> {
 }
 
 impl<'a> Step<'a> {
-    /// The same step, with the REQ that it answers if that is known.
-    pub(crate) fn answering(&self, request: Option<&'a Request>) -> Self {
+    /// A message from the wire.
+    pub(crate) fn received(
+        message: Message,
+        mad: &'a Mad,
+        port: u8,
+        link: Link,
+        at: Moment,
+    ) -> Self {
         Self {
-            request: request.unwrap_or(self.request),
-            ..*self
+            sender: End::Peer,
+            link: Some(link),
+            ..Self::sent(message, mad, port, at)
+        }
+    }
+
+    /// A message from the function, with no REQ known that it answers.
+    pub(crate) fn sent(message: Message, mad: &'a Mad, port: u8, at: Moment) -> Self {
+        Self {
+            message,
+            mad,
+            sender: End::Function,
+            port,
+            link: None,
+            request: &Request::UNKNOWN,
+            at,
         }
     }
 

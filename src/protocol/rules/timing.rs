@@ -4,7 +4,7 @@
 
 use super::super::{
     mad::Mad,
-    time::{Instant, Span},
+    time::{Instant, Span, Tick},
 };
 
 /// No entry waits longer. It covers all resends after ib_cm's default MRA, and any single
@@ -33,7 +33,7 @@ pub(crate) struct Moment {
 
 impl Moment {
     /// The deadline after `span`, within the least and the longest hold.
-    fn deadline_in(self, span: Span) -> Instant {
+    fn deadline_in(self, span: Span) -> Tick {
         (self.now).deadline_in(span.max(self.min_hold).min(LONGEST_HOLD))
     }
 }
@@ -87,12 +87,12 @@ impl Timing {
     }
 
     /// When the resends of a message are over.
-    pub(crate) fn window_end(&self, at: Moment) -> Instant {
+    pub(crate) fn window_end(&self, at: Moment) -> Tick {
         at.deadline_in(self.window())
     }
 
     /// When no straggler can follow a connection's last message any more.
-    pub(crate) fn hold_end(&self, at: Moment) -> Instant {
+    pub(crate) fn hold_end(&self, at: Moment) -> Tick {
         at.deadline_in(Span(self.interval().wrapping_mul(2)))
     }
 

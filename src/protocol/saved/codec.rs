@@ -18,7 +18,7 @@ use super::{
             Connection, Migration, Opening, Peer, Phase, QpStatus, Request, Service, Timing,
             Unanswered, Wait,
         },
-        time::Instant,
+        time::{Instant, Tick},
     },
     field::{converted, enums, structs, Field, Output},
     format_1,
@@ -30,6 +30,9 @@ pub const SIZE: usize = 128;
 
 /// The format that this module writes.
 pub const VERSION: u8 = 2;
+
+/// The clock's last instant stands for no deadline.
+const NEVER: Instant = Instant::from_units(u64::MAX);
 
 /// Why bytes are no record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,8 +100,9 @@ converted! {
     Figure: u8 = |figure| figure as u8, |place| Self::ALL.get(usize::from(place)).copied();
     Phase: u8 = |phase| phase as u8, |place| Self::ALL.get(usize::from(place)).copied();
     Instant: [u8; 5] = instant_to_bytes, |bytes| Some(instant_from_bytes(bytes));
+    Tick: Instant = |tick| tick.instant().unwrap_or(NEVER), tick_at;
     Peer: [u8; 16] = |peer| peer.0, |bytes| Some(Self(bytes));
-    Qpn: [u8; 3] = |qpn| qpn.0, |bytes| Some(Self(bytes));
+    Qpn: [u8; 3] = qpn_to_bytes, |[a, b, c]| Some(Self::from([a, b, c, 0]));
 }
 
 fn instant_to_bytes(instant: Instant) -> [u8; 5] {
@@ -108,6 +112,16 @@ fn instant_to_bytes(instant: Instant) -> [u8; 5] {
 
 fn instant_from_bytes([a, b, c, d, e]: [u8; 5]) -> Instant {
     Instant::from_units(u64::from_le_bytes([a, b, c, d, e, 0, 0, 0]))
+}
+
+fn tick_at(instant: Instant) -> Option<Tick> {
+    let tick = instant.tick();
+    (tick.instant().unwrap_or(NEVER) == instant).then_some(tick)
+}
+
+fn qpn_to_bytes(qpn: Qpn) -> [u8; 3] {
+    let [_, low @ ..] = qpn.number().to_be_bytes();
+    low
 }
 
 structs! {

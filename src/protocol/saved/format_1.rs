@@ -11,14 +11,14 @@ use super::{
         mad::{End, Opaque, Qpn},
         requests,
         rules::{self, Migration, Opening, QpStatus, Request, Timing},
-        time::Instant,
+        time::{Instant, Tick},
     },
     field::{enums, structs, Field, Output},
     record,
 };
 
 /// Stood for a QP that was not known.
-const ANY_QPN: Qpn = Qpn([0xff; 3]);
+const ANY_QPN: u32 = 0xff_ffff;
 
 /// A stamp had the low 16 bits of a count of 2^27 ns, and so came round every 2.4 hours.
 const STAMP_SHIFT: u32 = 27;
@@ -188,10 +188,7 @@ pub(super) fn take_item(input: &mut &[u8]) -> Option<record::Item> {
 impl Wait {
     /// No answer is expected after an upgrade, so only the deadline is kept.
     fn migrate(&self, since: Instant) -> rules::Wait {
-        let deadline = match self.due.saturating_add(self.grace.into()) {
-            u32::MAX => Instant::NEVER,
-            tick => Instant::from_tick(tick.into()),
-        };
+        let deadline = Tick(self.due.saturating_add(self.grace.into()));
         rules::Wait {
             resends: self.resends,
             ..rules::Wait::until(since, deadline)
@@ -212,7 +209,7 @@ impl Connection {
             Phase::Established { stamp } => wait.since = first_instant_with(stamp, began),
             _ => {}
         }
-        let qpn = Some(self.qpn).filter(|&qpn| qpn != ANY_QPN && !self.is_inherited);
+        let qpn = Some(self.qpn).filter(|&qpn| qpn.number() != ANY_QPN && !self.is_inherited);
         rules::Connection {
             phase: match self.is_inherited {
                 true => inherited_phase(self.phase, wait.deadline),
@@ -274,7 +271,7 @@ fn phase(old: Phase, peer_cm_id: u32) -> rules::Phase {
     }
 }
 
-fn inherited_phase(old: Phase, deadline: Instant) -> rules::Phase {
+fn inherited_phase(old: Phase, deadline: Tick) -> rules::Phase {
     use rules::Phase::*;
     match old {
         Phase::PeerRejected { as_stale: false } => InheritedRejected,
@@ -283,7 +280,7 @@ fn inherited_phase(old: Phase, deadline: Instant) -> rules::Phase {
         Phase::Disconnecting { by: End::Function } => InheritedDreqSent,
         Phase::Disconnecting { by: End::Peer } => InheritedDreqRcvd,
         Phase::Disconnected => InheritedDisconnected,
-        _ if deadline == Instant::NEVER => Inherited,
+        _ if deadline == Tick::NEVER => Inherited,
         _ => InheritedHandshake,
     }
 }

@@ -28,7 +28,7 @@ use super::{
     requests::{self, Filed},
     rules::{resume, News, QpStatus, Wait, LONGEST_HOLD},
     store::{Full, Memory},
-    time::Instant,
+    time::{Instant, Tick},
 };
 
 /// Visits one page of a map's records, and returns whether there is such a page. The map must not
@@ -200,7 +200,7 @@ fn merge_request<M: Memory>(
 
 /// No deadline is further off than a message could have set it.
 fn clamp(wait: &mut Wait, now: Instant) {
-    if wait.deadline != Instant::NEVER {
+    if wait.deadline != Tick::NEVER {
         wait.deadline = wait.deadline.min(now.deadline_in(LONGEST_HOLD));
     }
 }

@@ -8,8 +8,8 @@ use super::super::{
     function::Function,
     quota::MOST_QUOTA,
     requests,
-    rules::{Connection, Legacy, Wait},
-    time::Instant,
+    rules::{Connection, Legacy},
+    time::Tick,
 };
 
 /// One piece of saved state.
@@ -59,21 +59,13 @@ impl Record {
         let can_be_saved = match &item {
             Item::Entry { connection, .. } => {
                 let lasts = connection.phase.legacy() == Legacy::Established;
-                function.is_some() && is_possible(&connection.wait, lasts)
+                function.is_some() && lasts == (connection.wait.deadline == Tick::NEVER)
             }
-            Item::Request { record } => is_possible(&record.wait, false),
+            Item::Request { record } => record.wait.deadline != Tick::NEVER,
             Item::Counter { figure, .. } => !figure.is_gauge(),
             Item::Quota { quota } => function.is_some() && (1..=MOST_QUOTA).contains(quota),
             Item::Failure { failure } => failure.count != 0 && !failure.is_provisional(),
         };
         can_be_saved.then_some(Self { function, item })
-    }
-}
-
-/// Whether a wait has a deadline if it must have one, and that is at the start of a tick.
-fn is_possible(wait: &Wait, lasts: bool) -> bool {
-    match wait.deadline {
-        Instant::NEVER => lasts,
-        deadline => !lasts && deadline == Instant::from_tick(deadline.tick()),
     }
 }

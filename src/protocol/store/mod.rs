@@ -14,6 +14,7 @@ mod table;
 mod wheel;
 
 pub(super) use index::{HashKey, Key};
+pub(super) use memory::Shortage;
 pub use memory::{Block, Directory, Full, Memory, Owned};
 pub(super) use slab::{Handle, SLOTS};
 pub(super) use table::{Table, Value};

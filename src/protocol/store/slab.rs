@@ -8,7 +8,7 @@
 use core::num::NonZero;
 
 use super::{
-    super::time::Instant,
+    super::time::Tick,
     invariants::Invariants,
     lists::{Links, Lists, Nodes, FIRST_HEAD},
     memory::{enlarge, next_room, Block, Directory, Memory, Owned, Shortage},
@@ -91,7 +91,7 @@ pub(crate) struct Head {
     /// A bit for each of those that is ever due.
     timed: u64,
     /// When the wheel brings the chunk up, which is no later than any slot is due.
-    due: Instant,
+    due: Tick,
     not_full: Links,
     on_wheel: Links,
 }
@@ -205,7 +205,7 @@ impl<S, M: Memory> Slab<S, M> {
             self.chunk_lists().push(NOT_FULL, number)?;
         } else if head.taken == 0 && self.chunk_count > CHUNKS_KEPT {
             self.chunk_lists().unlink(number)?;
-            self.schedule(number, Instant::NEVER)?;
+            self.schedule(number, Tick::NEVER)?;
             *self.chunks.get_mut(number as usize)? = None;
             self.chunk_count = self.chunk_count.saturating_sub(1);
         }
@@ -213,10 +213,10 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// Notes when a slot is due.
-    pub(super) fn set_due(&mut self, handle: Handle, due: Instant) -> Option<()> {
+    pub(super) fn set_due(&mut self, handle: Handle, due: Tick) -> Option<()> {
         let head = self.head_mut(handle.chunk())?;
         match due {
-            Instant::NEVER => head.timed &= !handle.bit(),
+            Tick::NEVER => head.timed &= !handle.bit(),
             _ => head.timed |= handle.bit(),
         }
         if due < head.due {
@@ -226,7 +226,8 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// Has the wheel bring up a chunk at `due`.
-    fn schedule(&mut self, number: u32, due: Instant) -> Option<()> {
+    #[cold]
+    fn schedule(&mut self, number: u32, due: Tick) -> Option<()> {
         self.head_mut(number)?.due = due;
         self.is_sooner |= due < self.earliest();
         let nodes = wheel_nodes::<S, M>(&self.chunks);
@@ -235,22 +236,18 @@ impl<S, M: Memory> Slab<S, M> {
     }
 
     /// No slot is due before this.
-    pub(super) fn earliest(&self) -> Instant {
+    pub(super) fn earliest(&self) -> Tick {
         self.wheel.earliest(&self.invariants)
     }
 
     /// The slots of one chunk that are due, which may be none, or `None` once no chunk is left to
     /// look at. The caller must set a new time for each of them, or give it back.
-    pub(super) fn take_due(
-        &mut self,
-        now: Instant,
-        due_of: impl Fn(&S) -> Instant,
-    ) -> Option<Handles> {
+    pub(super) fn take_due(&mut self, now: Tick, due_of: impl Fn(&S) -> Tick) -> Option<Handles> {
         let nodes = wheel_nodes::<S, M>(&self.chunks);
         let chunk = self.wheel.first_due(nodes, &self.invariants, now)?;
         let slots = self.head_mut(chunk)?.timed;
         let mut due_now = Handles { chunk, slots: 0 };
-        let mut next = Instant::NEVER;
+        let mut next = Tick::NEVER;
         for handle in (Handles { chunk, slots }) {
             match due_of(self.get(handle)?) {
                 due if due <= now => due_now.slots |= handle.bit(),
@@ -302,7 +299,7 @@ impl<S, M: Memory> Slab<S, M> {
         chunk.head = Head {
             taken: 0,
             timed: 0,
-            due: Instant::NEVER,
+            due: Tick::NEVER,
             not_full: Links::alone(number),
             on_wheel: Links::alone(number),
         };

@@ -5,7 +5,7 @@
 use core::{array, cell::Cell};
 
 use super::{
-    super::time::Instant,
+    super::time::Tick,
     index::{new_page, HashKey, Indexes, Key, Link, Page},
     lists::{Links, Lists, Nodes},
     memory::{Directory, Full, Memory, Owned, Shortage},
@@ -20,8 +20,8 @@ pub(crate) trait Value: Copy + Default {
     /// The queue that it belongs in.
     fn queue(&self) -> usize;
 
-    /// When it should come up as due: at the start of a tick, or never.
-    fn due(&self) -> Instant;
+    /// When it should come up as due, which may be never.
+    fn due(&self) -> Tick;
 }
 
 pub(crate) struct Slot<T, const KEYS: usize> {
@@ -64,6 +64,10 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
 
     pub(crate) fn count(&self) -> usize {
         self.len
+    }
+
+    pub(crate) fn is_broken(&self) -> bool {
+        !self.slab.invariants.hold()
     }
 
     /// The first invariant that was found broken since this was last called.
@@ -232,10 +236,10 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
     }
 
     /// Nothing is due or condemned before this.
-    pub(crate) fn earliest(&mut self) -> Instant {
+    pub(crate) fn earliest(&mut self) -> Tick {
         self.slab.is_sooner = false;
         match self.oldest(Self::CONDEMNED) {
-            Some(_) => Instant::ORIGIN,
+            Some(_) => Tick::ORIGIN,
             None => self.slab.earliest(),
         }
     }
@@ -247,8 +251,8 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
 
     /// A few values that are due, or else a condemned one, while there is any `budget` left. The
     /// caller must remove each, or update one that was due. An empty table gives its chunks back.
-    pub(crate) fn take_work(&mut self, now: Instant, budget: &mut usize) -> Option<Handles> {
-        if self.len == 0 && self.slab.earliest() == Instant::NEVER {
+    pub(crate) fn take_work(&mut self, now: Tick, budget: &mut usize) -> Option<Handles> {
+        if self.len == 0 && self.slab.earliest() == Tick::NEVER {
             self.slab.clear();
         }
         // Looking at a chunk costs about as much as a value, even if nothing is due.
@@ -260,10 +264,11 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
     }
 
     /// What it lacks for one more value, if more memory would help.
+    #[cold]
     pub(crate) fn shortage(&self) -> Option<Shortage> {
         let shortage = (self.indexes.shortage(self.len)).or_else(|| self.slab.shortage());
         // A table that is broken might never stop asking.
-        shortage.filter(|_| self.slab.invariants.hold())
+        shortage.filter(|_| !self.is_broken())
     }
 
     /// Allocates what a table lacks, with no access to it.

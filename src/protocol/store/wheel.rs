@@ -3,33 +3,33 @@
 //! A timer wheel: one list for each tick, so that work is in proportion to what is due.
 
 use super::{
-    super::time::Instant,
+    super::time::Tick,
     invariants::Invariants,
     lists::{Links, Lists, Nodes},
     memory::{Memory, Owned},
 };
 
 /// A node that is due more than a turn ahead comes up early, and is scheduled again.
-const SPOKES: u64 = 256;
+const SPOKES: u32 = 256;
 
 /// The list of nodes whose tick has come. It follows the spokes.
 const EXPIRED: usize = SPOKES as usize;
 
-fn spoke(tick: u64) -> usize {
+fn spoke(tick: u32) -> usize {
     (tick % SPOKES) as usize
 }
 
 pub(super) struct Wheel<M: Memory> {
     heads: Owned<M, Links, { EXPIRED + 1 }>,
     /// Nothing on a spoke is due before this.
-    next: Instant,
+    next: Tick,
 }
 
 impl<M: Memory> Wheel<M> {
     pub(super) fn new() -> Option<Self> {
         Some(Self {
             heads: M::block(Links::empty)?,
-            next: Instant::NEVER,
+            next: Tick::NEVER,
         })
     }
 
@@ -42,26 +42,26 @@ impl<M: Memory> Wheel<M> {
     }
 
     /// [`Self::first_due`] has nothing to return before this.
-    pub(super) fn earliest(&self, invariants: &Invariants) -> Instant {
+    pub(super) fn earliest(&self, invariants: &Invariants) -> Tick {
         match self.lists(|_| None, invariants).first(EXPIRED) {
-            Some(_) => Instant::ORIGIN,
+            Some(_) => Tick::ORIGIN,
             None => self.next,
         }
     }
 
-    /// Has a node come up at `due`, which is the start of a tick, and at no other time.
+    /// Has a node come up at `due`, and at no other time.
     pub(super) fn schedule<'a>(
         &'a mut self,
         nodes: impl Nodes<'a>,
         invariants: &'a Invariants,
         node: u32,
-        due: Instant,
+        due: Tick,
     ) {
         self.next = self.next.min(due);
         let lists = self.lists(nodes, invariants);
         match due {
-            Instant::NEVER => lists.unlink(node),
-            _ => lists.move_to(spoke(due.tick()), node),
+            Tick::NEVER => lists.unlink(node),
+            _ => lists.move_to(spoke(due.0), node),
         };
     }
 
@@ -70,20 +70,20 @@ impl<M: Memory> Wheel<M> {
         &'a mut self,
         nodes: impl Nodes<'a>,
         invariants: &'a Invariants,
-        now: Instant,
+        now: Tick,
     ) -> Option<u32> {
         let lists = Lists {
             heads: &self.heads.items,
             nodes,
             invariants,
         };
-        while lists.first(EXPIRED).is_none() && self.next <= now && self.next != Instant::NEVER {
+        while lists.first(EXPIRED).is_none() && self.next <= now && self.next != Tick::NEVER {
             // One turn passes every spoke, however far the clock has jumped.
-            let tick = self.next.tick().max(now.tick().saturating_sub(SPOKES - 1));
+            let tick = self.next.0.max(now.0.saturating_sub(SPOKES - 1));
             lists.splice(spoke(tick), EXPIRED);
             let mut later = (1..SPOKES).map(|ahead| tick.saturating_add(ahead));
             let next = later.find(|&tick| lists.first(spoke(tick)).is_some());
-            self.next = next.map_or(Instant::NEVER, Instant::from_tick);
+            self.next = next.map_or(Tick::NEVER, Tick);
         }
         lists.first(EXPIRED)
     }

@@ -13,9 +13,9 @@ mod time;
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 use store::{
-    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Table, Value as _, SLOTS,
+    Block, Directory, Full, Handle, HashKey, Key, Memory, Owned, Shortage, Table, Value as _, SLOTS,
 };
-use time::Instant;
+use time::Tick;
 
 const FIRST: usize = 0;
 const SECOND: usize = 1;
@@ -67,7 +67,7 @@ struct Value {
     name: u32,
     alias: u32,
     queue: usize,
-    due: Instant,
+    due: Tick,
 }
 
 impl store::Value for Value {
@@ -82,22 +82,22 @@ impl store::Value for Value {
         self.queue
     }
 
-    fn due(&self) -> Instant {
+    fn due(&self) -> Tick {
         self.due
     }
 }
 
 type Values = Table<Value, Heap, 2, QUEUES>;
 
-fn tick(number: u32) -> Instant {
-    Instant::from_tick(number.into())
+fn tick(number: u32) -> Tick {
+    Tick(number)
 }
 
 fn table(random: &mut fastrand::Rng) -> Values {
     Table::new(HashKey([(); 5].map(|()| random.u64(..))), 2 * BUCKETS).unwrap()
 }
 
-fn insert(table: &mut Values, name: u32, queue: usize, due: Instant) -> Handle {
+fn insert(table: &mut Values, name: u32, queue: usize, due: Tick) -> Handle {
     let value = Value {
         name,
         alias: !name,
@@ -106,7 +106,7 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Instant) -> Handle {
     };
     loop {
         let count = table.count();
-        let shortage = table.shortage();
+        let shortage: Option<Shortage> = table.shortage();
         match table.insert(&value) {
             Ok(handle) => return handle,
             Err(Full) => assert!(shortage.is_some()),
@@ -116,7 +116,7 @@ fn insert(table: &mut Values, name: u32, queue: usize, due: Instant) -> Handle {
     }
 }
 
-fn set_due(table: &mut Values, handle: Handle, due: Instant) {
+fn set_due(table: &mut Values, handle: Handle, due: Tick) {
     table.update(handle, |value| value.due = due).unwrap();
     assert_eq!(table.get(handle).unwrap().due, due);
 }
@@ -157,7 +157,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
 
     for step in 0..100_000u32 {
         let queue = random.usize(..QUEUES - 1);
-        let due = [Instant::NEVER, tick(now + random.u32(1..1200))][random.usize(..2)];
+        let due = [Tick::NEVER, tick(now + random.u32(1..1200))][random.usize(..2)];
         let is_growing = step % 50_000 < 15_000;
         let picked = model.range_mut(random.u32(..=step)..).next().map(|it| it.1);
         match (random.u8(..8), picked) {
@@ -181,7 +181,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
             }
             (4, Some((handle, value))) => {
                 value.due = due;
-                set_due(&mut table, *handle, Instant::NEVER);
+                set_due(&mut table, *handle, Tick::NEVER);
                 let (found, _) = find::<FIRST>(&table, value).unwrap();
                 assert_eq!(found, *handle);
                 set_due(&mut table, found, due);
@@ -212,7 +212,7 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
         }
         if step % 100 == 0 {
             let soonest = model.values().map(|it| it.1.due).min();
-            assert!(table.earliest() <= soonest.unwrap_or(Instant::NEVER));
+            assert!(table.earliest() <= soonest.unwrap_or(Tick::NEVER));
             now += [1, 1, 1, 700][random.usize(..4) * usize::from(!is_growing)];
             let due = model.values().filter(|it| it.1.due <= tick(now));
             let due: Vec<u32> = due.map(|it| it.1.name).collect();
@@ -228,8 +228,8 @@ fn keys_queues_and_deadlines_agree_with_a_map_as_it_grows_and_shrinks() {
 fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
     let mut table = table(&mut fastrand::Rng::with_seed(0));
     let handles = [
-        (1, Instant::NEVER),
-        (2, Instant::NEVER),
+        (1, Tick::NEVER),
+        (2, Tick::NEVER),
         (1, tick(50)),
         (0, tick(5)),
     ];
@@ -237,9 +237,9 @@ fn a_condemned_queue_is_work_until_all_of_it_is_removed() {
     assert_eq!(table.earliest(), tick(5));
     table.condemn(1);
     assert!(table.is_sooner());
-    assert_eq!((table.earliest(), table.oldest(1)), (Instant::ORIGIN, None));
+    assert_eq!((table.earliest(), table.oldest(1)), (Tick::ORIGIN, None));
     for expected in [3, 0, 2] {
-        assert_eq!(table.earliest(), Instant::ORIGIN);
+        assert_eq!(table.earliest(), Tick::ORIGIN);
         assert!(table.take_work(tick(5), &mut 0).is_none());
         let mut budget = 10;
         let work = table.take_work(tick(5), &mut budget).unwrap();
@@ -327,7 +327,7 @@ fn a_table_with_no_more_handles_asks_for_no_more_memory() {
 #[test]
 fn rotating_a_queue_visits_each_value_in_turn() {
     let mut table = table(&mut fastrand::Rng::with_seed(0));
-    let handles = [0, 1, 2].map(|name| insert(&mut table, name, 1, Instant::NEVER));
+    let handles = [0, 1, 2].map(|name| insert(&mut table, name, 1, Tick::NEVER));
     let visited = [(); 4].map(|()| table.rotate(1).unwrap());
     assert_eq!(visited, [0, 1, 2, 0].map(|place| handles[place]));
     assert_eq!((table.rotate(0), table.take_broken()), (None, None));
@@ -336,7 +336,7 @@ fn rotating_a_queue_visits_each_value_in_turn() {
 #[test]
 fn a_stale_handle_is_reported_and_changes_nothing() {
     let mut table = table(&mut fastrand::Rng::with_seed(0));
-    let [stale, _] = [1, 2].map(|name| insert(&mut table, name, 1, Instant::NEVER));
+    let [stale, _] = [1, 2].map(|name| insert(&mut table, name, 1, Tick::NEVER));
     remove(&mut table, stale);
     let uses: [fn(&mut Values, Handle) -> bool; 3] = [
         |table, handle| table.get(handle).is_some(),
