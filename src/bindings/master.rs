@@ -112,28 +112,22 @@ impl Master {
         unsafe { raw::cm_pv_stage(self.device.as_raw()) }
     }
 
-    /// Each function's big-endian GUID on a port, in order. One that has none has 0.
-    fn guids(&self, port: u8) -> impl Iterator<Item = u64> + '_ {
-        let table = self
-            .description
-            .guids
-            .get(usize::from(port).wrapping_sub(1));
-        let count = table.map_or(0, |_| Function::COUNT);
-        let table = table.copied().unwrap_or(ptr::null());
+    /// A reader of each function's big-endian GUID on a port. One that has none has 0.
+    fn guids(&self, port: u8) -> Option<impl Fn(Function) -> u64 + '_> {
+        let table = (self.description.guids).get(usize::from(port).wrapping_sub(1))?;
         // SAFETY: By the type invariants a port's table is an array in the device with a word for
         // every function. The driver too reads it with no lock.
-        (0..count).map(move |number| unsafe { table.add(number).read_volatile() })
+        Some(|function: Function| unsafe { table.add(function.number().into()).read_volatile() })
     }
 
     /// A function's GUID on a port, or 0 if it has none or there is no such port.
     pub(crate) fn guid(&self, port: u8, function: Function) -> u64 {
-        let guid = self.guids(port).nth(function.number().into());
-        guid.map_or(0, u64::from_be)
+        (self.guids(port)).map_or(0, |guid_of| u64::from_be(guid_of(function)))
     }
 
     pub(crate) fn function_with_guid(&self, port: u8, guid: u64) -> Option<Function> {
-        let number = self.guids(port).position(|each| each == guid.to_be())?;
-        Function::new(number as i32)
+        let guid_of = self.guids(port)?;
+        Function::all().find(|&function| guid_of(function) == guid.to_be())
     }
 
     /// The VLAN that the host has put a function in.

@@ -14,8 +14,7 @@ use super::{
     lock::{supply, Lock},
     mad::{End, Mad, Message},
     quota::{make_room, Room, Search},
-    requests::Filed,
-    rules::{Connection, Opening, State, Step},
+    rules::{Connection, Opening, Request, State, Step},
     store::{Full, Handle, Memory, Shortage},
 };
 
@@ -92,57 +91,51 @@ impl<M: Memory, H: Host> Outbound<'_, M, H> {
 
     fn find_wire_id(&mut self, message: Message, search: &mut Option<Search>) -> Result<u32, Stop> {
         let mad = self.mad;
-        let mut step = Step::sent(message, mad, self.port, moment(self.host));
-        let request;
-        let mut record = None;
-        if let Some((handle, filed)) = self.request_behind(&step) {
-            (record, request) = (Some(handle), filed.record.request);
-            step.request = &request;
-        }
+        let step = Step::sent(message, mad, self.port, moment(self.host));
         match self.map.entries.by_sl_cm_id(self.owner, mad.local_id()) {
             Some((handle, entry)) if entry.connection.owns(&step) => {
                 let pv_cm_id = entry.pv_cm_id;
-                self.follow(handle, &step, record);
+                self.follow(handle, &step);
                 Ok(pv_cm_id)
             }
-            None if step.can_open() => self.open(&step, record, search),
+            None if step.can_open() => self.open(&step, search),
             _ => self.pass_without_entry(message),
         }
     }
 
     /// Follows a message in its entry.
-    fn follow(&mut self, handle: Handle, step: &Step<'_>, record: Option<Handle>) -> Option<()> {
-        self.map.follow(self.host, handle, step);
+    fn follow(&mut self, handle: Handle, step: &Step<'_>) -> Option<()> {
+        let answered = self.request_behind(step);
+        let step = step.answering(answered.as_ref().map(|(_, request)| request));
+        self.map.follow(self.host, handle, &step);
         if step.sender_qpn().is_some() {
             (self.map.entries).claim_qp(self.host, &mut self.map.accounts, handle);
         }
-        let record = record?;
+        let (record, request) = answered?;
         let entry = self.map.entries.table.get(handle)?;
         // A straggler leaves its entry as it was, and so answers nothing.
-        if entry.connection.requester() == Some((step.request.guid, self.mad.remote_id())) {
+        if entry.connection.requester() == Some((request.guid, self.mad.remote_id())) {
             self.map.requests.answer(record, entry);
         }
         Some(())
     }
 
     /// Makes an entry, if there is room or some can be made.
-    fn open(
-        &mut self,
-        step: &Step<'_>,
-        record: Option<Handle>,
-        search: &mut Option<Search>,
-    ) -> Result<u32, Stop> {
+    fn open(&mut self, step: &Step<'_>, search: &mut Option<Search>) -> Result<u32, Stop> {
         let function = self.owner.function();
         match make_room(self.map, self.host, function, step.sender_qpn(), search) {
             Room::Made => {}
             Room::Undecided => return Err(Stop::Searching),
             Room::Refused => return Err(self.refuse(Cause::OverQuota, DropReason::OverQuota)),
         }
+        // Making room can free a record, so this comes after.
+        let answered = self.request_behind(step);
+        let step = step.answering(answered.as_ref().map(|(_, request)| request));
         let mut entry = Entry {
             owner: self.owner,
             sl_cm_id: self.mad.local_id(),
             pv_cm_id: 0,
-            connection: Connection::opened_by(step),
+            connection: Connection::opened_by(&step),
         };
         if let Err(Full) = (self.map.entries).open(self.host, &mut self.map.accounts, &mut entry) {
             return Err(match self.has_memory {
@@ -150,16 +143,19 @@ impl<M: Memory, H: Host> Outbound<'_, M, H> {
                 false => self.refuse(Cause::NoMemory, DropReason::NoMemory),
             });
         }
-        if let Some(record) = record {
+        if let Some((record, _)) = answered {
             self.map.requests.answer(record, &entry);
         }
         Ok(entry.pv_cm_id)
     }
 
-    /// The record of the REQ that a message answers.
-    fn request_behind(&self, step: &Step<'_>) -> Option<(Handle, &Filed)> {
-        step.answers_req()
-            .then(|| self.map.requests.answered_by(self.owner, self.mad))?
+    /// The record of the REQ that a message answers, if there is one, and what that REQ said.
+    fn request_behind(&self, step: &Step<'_>) -> Option<(Handle, Request)> {
+        if !step.answers_req() {
+            return None;
+        }
+        let (handle, filed) = self.map.requests.answered_by(self.owner, self.mad)?;
+        Some((handle, filed.record.request))
     }
 
     /// Judges a message that no entry owns, and that cannot make one.

@@ -81,6 +81,14 @@ impl<'a> Step<'a> {
         }
     }
 
+    /// The same step, with the REQ that it answers if that is known.
+    pub(crate) fn answering(&self, request: Option<&'a Request>) -> Self {
+        Self {
+            request: request.unwrap_or(self.request),
+            ..*self
+        }
+    }
+
     /// Whether it accepts a REQ, or asks for time to.
     pub(crate) fn answers_req(&self) -> bool {
         self.message == Message::Rep

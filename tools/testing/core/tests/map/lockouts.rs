@@ -375,3 +375,19 @@ fn a_connection_that_follows_a_stale_rej_is_presumed_while_its_qp_is_held() {
         assert_eq!(guest.rig.only_entry().state, State::Presumed);
     }
 }
+
+/// The record of the REQ goes with the first answer's entry, while the second is being made.
+#[test]
+fn an_answer_may_evict_an_earlier_answer_to_its_req() {
+    let mut guest = Guest::new(1);
+    assert!(guest.rig.receive_mad(request(1, 7, PEER)).is_some());
+    for (id, records) in [(1, 1), (2, 0)] {
+        let rep = Mad::new(Message::Rep).ids(id, PEER);
+        let rep = rep
+            .with(Field::Tid, PEER.into())
+            .with(Field::Qpn, id.into());
+        guest.rig.send_mad(1, rep).unwrap();
+        assert_eq!(guest.rig.only_entry().sl_cm_id, id);
+        assert_eq!(guest.rig.device.map.request_count(), records);
+    }
+}
