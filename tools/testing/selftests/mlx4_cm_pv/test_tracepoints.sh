@@ -15,6 +15,8 @@ OPENING="peer=::2:c903:1:1 service=other opened_by=function port=1 age=N"
 # trace EVENT: that one alone, into an empty buffer.
 trace() {
 	put "$TRACING/events/mlx4_cm_pv/enable" 0
+	# An older kernel never grows this buffer by itself once any instance has been resized.
+	put "$TRACING/buffer_size_kb" 256
 	: >"$TRACING/trace"
 	put "$TRACING/events/mlx4_cm_pv/mlx4_cm_pv_$1/enable" 1
 }
