@@ -269,14 +269,19 @@ come_and_go() {
 	attach
 }
 
+# The driver arms a new tunnel before it marks it active, and ignores an interrupt in between.
+# That would leave the flooder's tunnel dead, so the flood pauses while the tunnels are made.
 reload_driver() {
 	start_flood 1 1 2
-	on pf 'rmmod mlx4_ib && modprobe mlx4_ib'
+	on pf rmmod mlx4_ib
+	on vf1 'signal flood1 STOP && signal flood2 STOP'
+	on pf modprobe mlx4_ib
 	await_module 120 state attached
 	card_control link up
 	on_each 'pf vf1 vf2' await port_is_active
 	start_counting
 	introduce_tunnels
+	on vf1 'signal flood1 CONT && signal flood2 CONT'
 	wait_for 60 has_served 1 1 100
 	wait_for 60 has_served 2 1 100
 	neighbour_is_served 20 1 2
@@ -298,7 +303,8 @@ reset_the_flooder() {
 	send 2 1 100
 	send 2 2 100
 	await_on_the_wire 2 200
-	echo "vf1 is left with $(read_module functions/1/entries/total) entries"
+	# Its last REQs may have been in its tunnel at the reset, and last for one window.
+	await_module 150 functions/1/entries/total 0
 }
 
 power_off() {
