@@ -176,7 +176,9 @@ void cm_pv_directory_remove(struct cm_pv_directory *directory)
 {
 	cancel_delayed_work_sync(&directory->announcement);
 	cm_pv_directory_remove_functions(directory);
-	kobject_del(&directory->kobj);
+	/* A kobject_add() that failed has left the kset already, which must not happen twice. */
+	if (directory->kobj.state_in_sysfs)
+		kobject_del(&directory->kobj);
 	kobject_put(&directory->kobj);
 }
 
