@@ -90,7 +90,13 @@ the_modules_harm_is_found() {
 	if sees_results; then
 		grep -A 1 'function 1: the module' audit.out | grep -q 'freed an entry .* inbound REP'
 	fi
-	tail -n 1 audit.out | grep -q 'would not have helped.* may not be safe here'
+	if sees_results && ! c_code_times_handshakes; then
+		grep -A 1 'function 1: the C code' audit.out | grep -q 'leaks the entry of an unanswered handshake'
+		expect_verdict "The module would help: it avoids the 1 fault"
+	else
+		expect_verdict "The module would not have helped"
+	fi
+	tail -n 1 audit.out | grep -q 'may not be safe here'
 }
 
 a_full_disk_does_not_cost_the_report() {
