@@ -128,12 +128,12 @@ fields! { from_be_bytes:
 
 // These are made from their bytes.
 fields! { from:
-    pub(super) transaction_id: Opaque = 8;
+    pub(super) transaction_id: Token = 8;
     /// The sender's CA GUID, which only a timeout REJ carries.
-    pub rej_ca_guid: Opaque = 36;
+    pub rej_ca_guid: Token = 36;
     /// The CA GUID of a REQ's sender.
-    pub req_ca_guid: Opaque = 40;
-    pub(super) rep_ca_guid: Opaque = 52;
+    pub req_ca_guid: Token = 40;
+    pub(super) rep_ca_guid: Token = 52;
     /// The sender's QP.
     pub(super) req_qpn: Qpn = 56;
     rep_usual_qpn: Qpn = 36;
@@ -267,6 +267,6 @@ impl Qpn {
 }
 
 /// A GUID or a transaction id: only ever compared, and as bytes it needs no padding.
-pub(super) type Opaque = [u8; 8];
+pub(super) type Token = [u8; 8];
 
-pub(super) const UNKNOWN: Opaque = [0; 8];
+pub(super) const UNKNOWN: Token = [0; 8];

@@ -11,7 +11,7 @@ use super::{
     failures::{Cause, Failure},
     figures::Figure,
     function::{Function, Owner},
-    mad::{End, Mad, Message, Opaque, UNKNOWN},
+    mad::{End, Mad, Message, Token, UNKNOWN},
     rules::{Moment, Opening, Phase, Request, Requester, Timing, Wait},
     store::{Full, Handle, HashKey, Key, Memory, Owned, Table, Value},
     time::{Instant, Tick},
@@ -38,7 +38,7 @@ const TWINS: u8 = 5;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Record {
     pub(super) peer_cm_id: u32,
-    pub(super) transaction: Opaque,
+    pub(super) transaction: Token,
     pub(super) request: Request,
     pub(super) wait: Wait,
     /// The function's id for it, unless it is new.
@@ -118,16 +118,16 @@ pub(super) struct Filed {
 
 pub(super) type Found<'a> = Option<(Handle, &'a Filed)>;
 
-fn key(opaque: Opaque, id: u32, rest: u32) -> Key {
-    let wide = u64::from_ne_bytes(opaque);
+fn key(token: Token, id: u32, rest: u32) -> Key {
+    let wide = u64::from_ne_bytes(token);
     Key(rest, id, wide as u32, (wide >> u32::BITS) as u32)
 }
 
-fn sender_key(guid: Opaque, id: u32) -> Key {
+fn sender_key(guid: Token, id: u32) -> Key {
     key(guid, id, 0)
 }
 
-fn transaction_key(owner: Owner, transaction: Opaque, id: u32, rank: u8) -> Key {
+fn transaction_key(owner: Owner, transaction: Token, id: u32, rank: u8) -> Key {
     key(transaction, id, (owner.0 << u8::BITS) | u32::from(rank))
 }
 
@@ -193,7 +193,7 @@ impl<M: Memory> Requests<M> {
         *held = held.wrapping_add_signed(change);
     }
 
-    pub(super) fn sent_by(&self, guid: Opaque, id: u32) -> Found<'_> {
+    pub(super) fn sent_by(&self, guid: Token, id: u32) -> Found<'_> {
         self.table.find(BY_SENDER, sender_key(guid, id))
     }
 

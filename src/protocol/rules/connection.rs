@@ -4,7 +4,7 @@
 
 use super::{
     super::{
-        mad::{About, End, Mad, Message, Opaque, Qpn, REASON_STALE_CONNECTION, UNKNOWN},
+        mad::{About, End, Mad, Message, Qpn, Token, REASON_STALE_CONNECTION, UNKNOWN},
         tabulate::tabulate,
         time::{Instant, Span, Tick},
     },
@@ -23,7 +23,7 @@ use super::{
 const LEGACY_HOLD: Span = Span::from_secs(30);
 
 /// The GUID and the id of a REQ's sender.
-pub(crate) type Requester = (Opaque, u32);
+pub(crate) type Requester = (Token, u32);
 
 /// How far path migration has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub(crate) struct Connection {
     pub(crate) timing: Timing,
     /// 0 until it is known, just as in ib_cm.
     pub(crate) peer_cm_id: u32,
-    pub(crate) peer_guid: Opaque,
+    pub(crate) peer_guid: Token,
     /// The function's own QP.
     pub(crate) qpn: Option<Qpn>,
     /// What the map last learnt of that QP. No rule depends on it.

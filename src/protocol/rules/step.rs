@@ -3,7 +3,7 @@
 //! A message on its way, with all that the rules need to know about it.
 
 use super::{
-    super::mad::{About, End, Mad, Message, Opaque, Qpn, UNKNOWN},
+    super::mad::{About, End, Mad, Message, Qpn, Token, UNKNOWN},
     opening::Opening,
     timing::{Moment, Timing},
 };
@@ -20,7 +20,7 @@ pub enum Link {
 /// What a REQ from the wire says, for the connection that answers it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Request {
-    pub(crate) guid: Opaque,
+    pub(crate) guid: Token,
     pub(crate) timing: Timing,
     pub(crate) opening: Opening,
     /// Its sender has given up already.

@@ -8,7 +8,7 @@ use super::{
     super::{
         failures::{Cause, Failure},
         figures::Figure,
-        mad::{End, Opaque, Qpn},
+        mad::{End, Qpn, Token},
         requests,
         rules::{self, Migration, Opening, QpStatus, Request, Timing},
         time::{Instant, Tick},
@@ -53,7 +53,7 @@ struct Connection {
     wait: Wait,
     timing: Timing,
     peer_cm_id: u32,
-    peer_guid: Opaque,
+    peer_guid: Token,
     qpn: Qpn,
     migration: Migration,
     is_inherited: bool,
@@ -62,7 +62,7 @@ struct Connection {
 
 struct RequestRecord {
     peer_cm_id: u32,
-    transaction: Opaque,
+    transaction: Token,
     request: Request,
     wait: Wait,
     sl_cm_id: u32,
