@@ -6,6 +6,9 @@
 ccflags-y += -std=gnu11 -Wno-declaration-after-statement
 ccflags-y += -I$(obj) -idirafter $(top)/src/compat/include -include $(top)/src/compat/compat.h
 
+# Every kernel declares this, so only its exports can tell.
+ccflags-y += $(shell grep -qsw ftrace_free_filter $(objtree)/Module.symvers && echo -DHAVE_FTRACE_FREE_FILTER)
+
 # Each probe's header defines HAVE_NAME if its part of probes.c compiles.
 probes := $(shell sed -n 's/^.ifdef PROBE_//p' $(top)/src/compat/probes.c)
 probe-headers := $(probes:%=probe_%.h)

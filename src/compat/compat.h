@@ -51,8 +51,10 @@
 #define ftrace_regs_set_instruction_pointer ftrace_instruction_pointer_set
 #endif
 
-/* Not every kernel exports the real one. An empty filter holds no memory either. */
+/* An empty filter holds no memory either, but making it needs some for a moment. */
+#ifndef HAVE_FTRACE_FREE_FILTER
 #define ftrace_free_filter(ops) ftrace_set_filter(ops, NULL, 0, true)
+#endif
 
 /* Without it, tunnels.c is left with a race that the driver's own interrupt has too. */
 #ifndef HAVE_CANCEL_WORK
