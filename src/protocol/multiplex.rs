@@ -125,6 +125,10 @@ impl<M: Memory, H: Host> Outbound<'_, M, H> {
         let function = self.owner.function();
         match make_room(self.map, self.host, function, step.sender_qpn(), search) {
             Room::Made => {}
+            // The search might never end in a table that is broken.
+            Room::Undecided if self.map.is_broken(self.host) => {
+                return Err(self.drop(DropReason::Broken))
+            }
             Room::Undecided => return Err(Stop::Searching),
             Room::Refused => return Err(self.refuse(Cause::OverQuota, DropReason::OverQuota)),
         }
