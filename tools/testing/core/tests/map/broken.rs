@@ -4,8 +4,8 @@
 
 use mad::{Mad, Message};
 use protocol::{
-    Directory, DropReason, EntryView, Event, Function, Heap, Host, IdMap, Instant, Link, Memory,
-    Owned, Span, Verdict,
+    Directory, DropReason, EntryView, Event, Function, Heap, Host, IdMap, Instant, Link, Lock,
+    Memory, Owned, Span, Verdict,
 };
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
@@ -143,5 +143,47 @@ fn it_is_reported_once_each_mad_that_meets_it_is_dropped_and_the_cleanup_rests()
     host.now = map.next_deadline().unwrap();
     map.expire(&mut host);
     assert!(map.next_deadline().is_none_or(|next| next > host.now));
+    assert_eq!(host.reports, ["a key has no bucket"]);
+}
+
+/// A lock that can be taken only so often, so that a handler cannot spin for ever.
+struct Rationed<'a> {
+    map: &'a mut IdMap<Faulty>,
+    host: &'a mut Listener,
+    turns: u32,
+}
+
+impl Lock for Rationed<'_> {
+    type Memory = Faulty;
+    type Host = Listener;
+
+    fn with<R>(
+        &mut self,
+        action: impl FnOnce(&mut IdMap<Faulty>, &mut Listener) -> R,
+    ) -> Option<R> {
+        self.turns = self.turns.checked_sub(1)?;
+        Some(action(self.map, self.host))
+    }
+}
+
+#[test]
+fn a_search_for_room_ends_when_no_entry_can_be_evicted() {
+    let mut map = IdMap::<Faulty>::new(scenario::host::seed(0)).unwrap();
+    let mut host = Listener::default();
+    let sidr_req = |id| protocol::Mad(Mad::new(Message::SidrReq).ids(id, 0).0);
+    for id in 1..=host.quota() {
+        let verdict = protocol::multiplex(&mut (&mut map, &mut host), 1, 1, &mut sidr_req(id));
+        assert_eq!(verdict, Some(Verdict::Pass(Function::new(1))));
+    }
+
+    HAS_LOST_ALL.set(true);
+    let mut one_too_many = sidr_req(host.quota() + 1);
+    let mut lock = Rationed {
+        map: &mut map,
+        host: &mut host,
+        turns: 10,
+    };
+    let verdict = protocol::multiplex(&mut lock, 1, 1, &mut one_too_many);
+    assert_eq!(verdict, Some(Verdict::Drop(DropReason::Broken)));
     assert_eq!(host.reports, ["a key has no bucket"]);
 }
