@@ -161,9 +161,13 @@ one_install_builds_the_module() {
 	prune_modules
 }
 
+make_the_kernel_unfit() {
+	sed -i '/^CONFIG_KPROBES=/d' "$root/usr/src/linux-headers-$release"/{.config,include/config/auto.conf}
+}
+
 # The module that is there must go too, since it was built for another kernel of that name.
 an_unfit_kernel_is_skipped() {
-	sed -i '/^CONFIG_KPROBES=/d' "$root/usr/src/linux-headers-$release"/{.config,include/config/auto.conf}
+	make_the_kernel_unfit
 	run_kernel_hooks
 	expect_output "(CONFIG_KPROBES)"
 	expect_output "C code will serve"
@@ -224,6 +228,14 @@ dkms_builds_a_clone_for_a_new_kernel() {
 	expect_module
 }
 
+a_clone_does_not_stop_apt() {
+	clone
+	native dkms add /root/clone
+	make_the_kernel_unfit
+	run_kernel_hooks
+	expect_no_module
+}
+
 make_builds_a_clone() {
 	clone
 	apt_install cargo
@@ -277,7 +289,7 @@ clean_up 2>/dev/null
 trap clean_up EXIT
 mkdir -p "$scratch"
 ktap_print_header
-ktap_set_plan 16
+ktap_set_plan 18
 check the_packages_follow_policy the_packages_follow_policy
 
 new_host 6.1
@@ -287,6 +299,7 @@ installed=$root
 on_a_copy an_unfit_kernel_is_skipped
 on_a_copy a_failed_build_is_skipped
 on_a_copy a_replaced_kernel_gets_a_new_module
+on_a_copy a_clone_does_not_stop_apt
 
 new_host 6.12
 check debian_13_builds_the_module one_install_builds_the_module
@@ -296,6 +309,7 @@ on_a_copy an_unfit_kernel_is_skipped
 on_a_copy a_failed_build_is_skipped
 on_a_copy the_last_release_is_upgraded
 on_a_copy dkms_builds_a_clone_for_a_new_kernel
+on_a_copy a_clone_does_not_stop_apt
 on_a_copy make_builds_a_clone
 check destdir_is_honoured destdir_is_honoured
 check settings_are_kept settings_are_kept
