@@ -6,6 +6,16 @@ use std::{fs, io::Read, path::Path, thread, time::Duration};
 
 use anyhow::{Context, Result};
 
+/// The files that rule an idle kernel's work, and their quietest values. A kernel that is built
+/// without such work lacks its file.
+const PERIODIC_WORK: [(&str, &str); 5] = [
+    ("/proc/sys/vm/compaction_proactiveness", "0"),
+    ("/proc/sys/vm/dirty_writeback_centisecs", "0"),
+    ("/proc/sys/vm/stat_interval", "3600"),
+    ("/sys/kernel/mm/transparent_hugepage/enabled", "never"),
+    ("/sys/module/damon_stat/parameters/enabled", "N"),
+];
+
 pub fn write(path: impl AsRef<Path>, text: &str) -> Result<()> {
     let path = path.as_ref();
     fs::write(path, text).with_context(|| format!("cannot write '{text}' to {}", path.display()))
@@ -18,13 +28,10 @@ pub fn settle() -> Result<()> {
     let read = fs::File::open("/dev/random").and_then(|mut file| file.read_exact(&mut [0]));
     read.context("cannot read /dev/random")?;
     // The less an idle kernel does, the less its variation weighs.
-    write("/proc/sys/vm/compaction_proactiveness", "0")?;
-    write("/proc/sys/vm/dirty_writeback_centisecs", "0")?;
-    write("/proc/sys/vm/stat_interval", "3600")?;
-    write("/sys/kernel/mm/transparent_hugepage/enabled", "never")?;
-    let damon = Path::new("/sys/module/damon_stat/parameters/enabled");
-    if damon.exists() {
-        write(damon, "N")?;
+    for (path, quiet) in PERIODIC_WORK {
+        if Path::new(path).exists() {
+            write(path, quiet)?;
+        }
     }
     // Work left over from the boot would be taken for an idle kernel's, and subtracted.
     thread::sleep(Duration::from_secs(900));
