@@ -14,8 +14,8 @@ cache_directory() {
 	fi
 }
 
-# required_options FRAGMENT...: their lines, less two kinds. Only the test of other
-# livepatches wants livepatch, and DWARF in the modules can stand in for BTF.
+# required_options FRAGMENT...: their lines, less two kinds. Only the tests of other
+# livepatches want livepatch, and DWARF in the modules can stand in for BTF.
 required_options() {
 	grep -hE '^(# )?CONFIG_' "$@" | grep -vE '^CONFIG_(LIVEPATCH|DEBUG_INFO\w*|BPF_SYSCALL)=' | LC_ALL=C sort -u
 }

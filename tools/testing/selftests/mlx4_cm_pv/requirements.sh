@@ -35,6 +35,10 @@ require_files() {
 	done
 }
 
+require_livepatch() {
+	[ -d /sys/kernel/livepatch ] || skip_test "this kernel has no livepatch"
+}
+
 # The opening comment of the running script asks for a guest.
 is_kernel_test() {
 	local line

@@ -147,38 +147,6 @@ twice_at_once() {
 	expect_eq "the number of attaches" "$(count_log "mlx4_0: attached")" 2
 }
 
-check_sees_other_livepatches() {
-	local check=(check --module "$STAGE/mlx4_cm_pv.ko")
-	standin create 0 master 2
-	says 0 "${check[@]}"
-	said "ok +mlx4_ib +the module was built for the running one"
-	load_patch mlx4_cm_rival
-	says 1 "${check[@]}"
-	mark_log
-	load 1
-	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler, so the module cannot hook it.*"
-	expect_log
-	remove_patch mlx4_cm_rival
-
-	load 0
-	says 0 check
-	expect_failure "busy" insert mlx4_cm_rival
-	says 1 check
-	says 0 status
-	said "the kernel refused the livepatch mlx4_cm_rival, since the module hooks mlx4_ib_multiplex_cm_handler.*" \
-		"mlx4_0: served by the module"
-	says 0 metrics
-	said "mlx4_cm_pv_healthy 0" "mlx4_cm_pv_conflicting_livepatches 1"
-
-	hand_back
-	load_patch mlx4_cm_rival
-	load 1
-	said ".*mlx4_cm_rival replaces mlx4_ib_multiplex_cm_handler.*"
-	remove_patch mlx4_cm_rival
-	load 0
-	says 0 check
-}
-
 another_namespace_is_told_so() {
 	# shellcheck disable=SC2016
 	local elsewhere=(unshare --net --mount sh -c 'mount -t sysfs none /sys && mlx4-cm-pv "$0"')
@@ -231,5 +199,4 @@ every_file_is_in_the_abi() {
 run_cases load_and_unload_keep_a_connection watching_and_flushing \
 	many_entries_are_listed_and_flushed apply_follows_the_file load_tells_of_a_function_above_its_quota \
 	a_paused_reader_gets_all_and_holds_nothing_up another_file_is_not_taken_for_loaded \
-	twice_at_once check_sees_other_livepatches another_namespace_is_told_so \
-	others_may_only_watch every_file_is_in_the_abi
+	twice_at_once another_namespace_is_told_so others_may_only_watch every_file_is_in_the_abi

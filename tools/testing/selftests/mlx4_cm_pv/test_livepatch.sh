@@ -10,7 +10,7 @@
 # shellcheck source=tools/testing/selftests/mlx4_cm_pv/traffic.sh
 . "$(dirname "$0")/traffic.sh"
 
-[ -d /sys/kernel/livepatch ] || skip_test "this kernel has no livepatch"
+require_livepatch
 
 HANDLER=mlx4_ib_multiplex_cm_handler
 # What the other patch answers to every MAD.
