@@ -22,7 +22,7 @@ absolute_targets_hold() {
 	cm-bench run --save "$FIGURES" "$MODULES/mlx4_cm_pv.ko" \
 		bulk:64000 tracepoint:64000 churn:64000:100 churn:64000:10 neighbour:64000 sparse:64000
 	expect_eq "the rows that hold" "$(grep -c '[0-9] \+yes$' "$FIGURES/kernel.rst")" 5
-	expect_eq "the rows that miss" "$(grep '[0-9] \+NO$' "$FIGURES/kernel.rst")" ""
+	expect_eq "the rows that miss" "$(grep '[0-9] \+NO$' "$FIGURES/kernel.rst" || true)" ""
 }
 
 # is_no_dearer LABEL C_CODE MODULE: the figures are those of the native build on 7.3.
