@@ -45,10 +45,12 @@ a_take_over_is_refused_with_the_figure() {
 
 a_forced_hand_back_stops_short() {
 	local kept
-	attach
+	# The closed connections must outlast the taking of memory, in which the clock can leap.
+	attach min_hold=1200
 	cm-traffic open closing vf=5 count=5000 role=active until=drep
 	cm-traffic open live vf=1-4 count="$CONNECTIONS" role=active
 	hog $((12 * MIB))
+	expect_attrs mlx4_0 entries/total=$((CONNECTIONS + 5000))
 	hand_back
 	rm hog/*
 	kept=$(standin c-entries 0)
