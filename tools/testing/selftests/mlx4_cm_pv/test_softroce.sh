@@ -16,7 +16,7 @@ require_programs softroce-switch rping ucmatose udaddy rdma
 # shellcheck disable=SC2086
 pair() {
 	serve "$1" $2 >/dev/null 2>&1
-	on "$3" timeout 100 $4 >/dev/null
+	on "$3" timeout 100 $4 >/dev/null || fail "'$4' ended with $?, after: $(softroce log | tail -n +"$first_line")"
 	wait $!
 }
 
