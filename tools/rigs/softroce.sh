@@ -107,7 +107,7 @@ softroce_preload() {
 	[ ! -d "$SOFTROCE/bin" ] || return 0
 	mapfile -t files < <(ldd "${files[@]}" | grep -o '/[^ :]*' | sort -u)
 	mapfile -t -O ${#files[@]} files < <(realpath "${files[@]}")
-	touch -ch "${files[@]}" /{bin,sbin,lib,lib64} /usr/sbin/{ip,modprobe} \
+	touch -ch "${files[@]}" /{bin,sbin,lib,lib64} /usr/sbin/{ip,modprobe} /var/run \
 		/etc/{ld.so.cache,localtime,*.conf} || return
 	# Every client would load each of the other providers.
 	mount -t tmpfs providers /etc/libibverbs.d && echo driver rxe >/etc/libibverbs.d/rxe.driver &&

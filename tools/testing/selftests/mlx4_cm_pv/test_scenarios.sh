@@ -11,7 +11,7 @@
 . "$(dirname "$0")/scenarios.sh"
 
 stage mlx4-cm-pv
-preload insmod rmmod modinfo modprobe
+preload mlx4-cm-pv insmod rmmod modinfo modprobe
 load_standin
 load_module
 expect_scenarios "$(failures_after_detach)" "$SCENARIOS"/*.cm
