@@ -51,7 +51,9 @@ impl Loader<'_> {
 fn upgrade(module: &[u8]) -> io::Result<()> {
     let copy = format!("/run/scenario-{}.ko", std::process::id());
     fs::write(&copy, module)?;
+    // rmmod looks for a file of the module's name, and the checkout is on the host.
     let command = Command::new("mlx4-cm-pv")
+        .current_dir("/run")
         .args(["upgrade", "--module", &copy])
         .output();
     fs::remove_file(&copy)?;
