@@ -29,28 +29,32 @@ const LEAST_ALLOWANCE: u64 = MIB;
 const PLENTY: u64 = 256 * MIB;
 
 pub(crate) struct Budget {
-    records: u64,
+    pub(super) entries: u64,
+    pub(super) requests: u64,
     bytes: u64,
 }
 
 impl Budget {
     /// For a card that has no records.
     pub(crate) const NOTHING: Self = Self {
-        records: 0,
+        entries: 0,
+        requests: 0,
         bytes: 0,
     };
 
     pub(crate) fn to_take_over(held: &Held<'_>) -> Self {
-        let mut records = 0;
-        for table in Table::BOTH {
+        let [entries, requests] = Table::BOTH.map(|table| {
+            let mut records = 0;
             _ = held.for_each(table, |_| {
                 records += 1;
                 Ok::<(), Error>(())
             });
-        }
+            records
+        });
         Self {
-            records,
-            bytes: records * BYTES_PER_ITEM as u64,
+            entries,
+            requests,
+            bytes: (entries + requests) * BYTES_PER_ITEM as u64,
         }
     }
 
@@ -67,7 +71,8 @@ impl Budget {
             Some(())
         })?;
         Ok(Self {
-            records: entries.ids + requests.ids,
+            entries: entries.ids,
+            requests: requests.ids,
             bytes: entries.ids * u64::from(traits.entry_size)
                 + requests.ids * u64::from(traits.request_size)
                 + (entries.nodes + requests.nodes) * u64::from(traits.xarray_node_size),
@@ -108,7 +113,7 @@ impl Budget {
         if room >= self.bytes {
             return u64::MAX;
         }
-        room.saturating_mul(self.records) / self.bytes
+        room.saturating_mul(self.entries + self.requests) / self.bytes
     }
 
     fn make_room(&self) -> u64 {

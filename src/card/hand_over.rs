@@ -75,8 +75,10 @@ impl<'a> Settled<'a> {
 
     /// Serves the card, and returns how many entries it took. On failure the C code has lost no
     /// live one. [`Self::finish_take_over`] should follow.
-    pub(crate) fn take_over(&self) -> Result<u32> {
-        let mut served = Some(Served::new(self.held.master())?);
+    pub(crate) fn take_over(&self, budget: &Budget) -> Result<u32> {
+        let mut served = Served::new(self.held.master())?;
+        memory::without_io(|| reserve(&mut served, budget))?;
+        let mut served = Some(served);
         // A map that is not used is dropped only once the card is unlocked.
         self.locked(|state, tables| {
             free_entries_of_reset_functions(self.card, tables);
@@ -200,6 +202,18 @@ impl Allowance {
     }
 }
 
+/// Gets the map's memory while MADs still flow, so that the pause need neither allocate nor rehash.
+fn reserve(served: &mut Served, budget: &Budget) -> Result {
+    let (entries, requests) = (budget.entries as usize, budget.requests as usize);
+    while served.map.reserve(entries, requests).map_err(|_| ENOMEM)? {
+        if !memory::is_any_free() {
+            return Err(ENOMEM);
+        }
+        bindings::yield_cpu();
+    }
+    Ok(())
+}
+
 /// Copies the C code's entries and request records, changing none, and returns how many entries.
 fn copy_in(tables: &Tables<'_>, served: &mut Served) -> Result<u32> {
     let mut map = (&mut *served.map, &mut served.master);
@@ -224,6 +238,10 @@ fn copy_in(tables: &Tables<'_>, served: &mut Served) -> Result<u32> {
             };
             inherited.map_err(|_| ENOMEM)
         })?;
+    }
+    // Resets and timers may have ended records since they were counted.
+    while served.map.trim() {
+        bindings::yield_cpu();
     }
     served.c_code_next_id = tables.next_id();
     Ok(served.map.stats().get(Figure::Total) as u32)

@@ -153,7 +153,7 @@ impl Device {
         let taken = budget
             .reclaim_all(self.ib_device())
             .and_then(|()| self.directory.add_functions(held.master().functions()))
-            .and_then(|()| settled.take_over());
+            .and_then(|()| settled.take_over(&budget));
         match taken {
             Ok(count) => {
                 settled.finish_take_over();

@@ -10,8 +10,22 @@ use super::{
     lock::{with_memory, Lock},
     requests::Record,
     rules::{Connection, FreeReason, Legacy},
-    store::Full,
+    store::{Full, Memory},
 };
+
+/// Sizing a map that nobody else can reach yet, a page at a time so that the caller can yield.
+impl<M: Memory> IdMap<M> {
+    /// Allocates one page of what so many entries and request records need, and returns whether
+    /// any was lacking.
+    pub fn reserve(&mut self, entries: usize, requests: usize) -> Result<bool, Full> {
+        Ok(self.entries.table.reserve(entries)? || self.requests.reserve(requests)?)
+    }
+
+    /// Frees one page that was reserved in vain, and returns whether there was one.
+    pub fn trim(&mut self) -> bool {
+        self.entries.table.trim() || self.requests.table.trim()
+    }
+}
 
 /// Adds one of the C code's entries, with its wire id, whatever the quota.
 pub fn inherit(

@@ -176,6 +176,11 @@ impl<M: Memory> Requests<M> {
         })
     }
 
+    /// Allocates one page for so many records, within their cap, and returns whether any lacked.
+    pub(super) fn reserve(&mut self, records: usize) -> Result<bool, Full> {
+        self.table.reserve(records.min(SHARED))
+    }
+
     pub(super) fn held_by(&self, owner: Owner) -> usize {
         self.held.items[owner.position()] as usize
     }

@@ -204,12 +204,29 @@ impl<S, M: Memory> Slab<S, M> {
         if was_full {
             self.chunk_lists().push(NOT_FULL, number)?;
         } else if head.taken == 0 && self.chunk_count > CHUNKS_KEPT {
-            self.chunk_lists().unlink(number)?;
-            self.schedule(number, Tick::NEVER)?;
-            *self.chunks.get_mut(number as usize)? = None;
-            self.chunk_count = self.chunk_count.saturating_sub(1);
+            self.release(number)?;
         }
         Some(())
+    }
+
+    /// Frees a chunk that is empty, and leaves a gap.
+    fn release(&mut self, number: u32) -> Option<()> {
+        self.chunk_lists().unlink(number)?;
+        self.schedule(number, Tick::NEVER)?;
+        *self.chunks.get_mut(number as usize)? = None;
+        self.chunk_count = self.chunk_count.saturating_sub(1);
+        Some(())
+    }
+
+    /// Drops the last place, unless it holds a value. Chunks fill in the order of their places.
+    pub(super) fn trim(&mut self) -> Option<()> {
+        let last = self.chunks.len().checked_sub(1)? as u32;
+        match self.chunk(last).map(|chunk| chunk.head.taken) {
+            Some(0) => self.release(last)?,
+            Some(_) => return None,
+            None => {}
+        }
+        self.chunks.pop().map(drop)
     }
 
     /// Notes when a slot is due.
@@ -280,6 +297,13 @@ impl<S, M: Memory> Slab<S, M> {
             None if self.chunks.len() >= M::MOST_CHUNKS => None,
             None => Some(Shortage::Chunk(next_room(&self.chunks))),
         }
+    }
+
+    /// What it lacks to have `count` slots in all, if more memory would help.
+    pub(super) fn shortage_for(&self, count: usize) -> Option<Shortage> {
+        let is_short = self.chunk_count < count.div_ceil(SLOTS);
+        (is_short && self.chunks.len() < M::MOST_CHUNKS)
+            .then(|| Shortage::Chunk(next_room(&self.chunks)))
     }
 
     /// Adds a chunk, in a gap or at the end. `directory` replaces the present one if that is full.

@@ -161,10 +161,15 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
         self.queues().unlink(handle.0);
         self.slab.give_back(handle);
         self.len = self.len.wrapping_sub(1);
-        if let Some(page) = self.indexes.shrink(self.len) {
-            self.rehash(&page);
-        }
+        self.shrink_indexes();
         Some(())
+    }
+
+    /// Gives up a page of buckets if the values are far too few, and returns whether it did.
+    #[inline(always)]
+    fn shrink_indexes(&mut self) -> bool {
+        let page = self.indexes.shrink(self.len);
+        page.map(|page| self.rehash(&page)).is_some()
     }
 
     #[inline(always)]
@@ -286,17 +291,36 @@ impl<T: Value, M: Memory, const KEYS: usize, const QUEUES: usize> Table<T, M, KE
 
     /// Takes memory in, or drops it if another caller has met the shortage meanwhile.
     pub(crate) fn supply(&mut self, supply: Supply<T, M, KEYS>) {
-        match (supply, self.shortage()) {
-            (Supply::Chunk(chunk, directory), Some(Shortage::Chunk(_))) => {
-                self.slab.grow(chunk, directory);
-            }
-            (Supply::Page(page, directory), Some(Shortage::Page(_))) => {
+        if let (Supply::Chunk(..), Some(Shortage::Chunk(_)))
+        | (Supply::Page(..), Some(Shortage::Page(_))) = (&supply, self.shortage())
+        {
+            self.grow(supply);
+        }
+    }
+
+    fn grow(&mut self, supply: Supply<T, M, KEYS>) {
+        match supply {
+            Supply::Chunk(chunk, directory) => self.slab.grow(chunk, directory),
+            Supply::Page(page, directory) => {
                 let number = self.indexes.grow(page, directory);
                 if let Some(buddy) = self.indexes.buddy(number) {
                     self.rehash(buddy);
                 }
             }
-            _ => {}
         }
+    }
+
+    /// Allocates one page of what `count` values need, and returns whether any was lacking.
+    pub(crate) fn reserve(&mut self, count: usize) -> Result<bool, Full> {
+        let shortage = (self.indexes.shortage(count)).or_else(|| self.slab.shortage_for(count));
+        if let Some(shortage) = shortage {
+            self.grow(Self::allocate(shortage).ok_or(Full)?);
+        }
+        Ok(shortage.is_some())
+    }
+
+    /// Frees one page that was reserved in vain, and returns whether there was one.
+    pub(crate) fn trim(&mut self) -> bool {
+        self.shrink_indexes() || self.slab.trim().is_some()
     }
 }

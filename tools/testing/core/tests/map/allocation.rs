@@ -3,9 +3,10 @@
 //! A failed allocation costs one MAD at most.
 
 use crate::metered::{Metered, BYTES, FAILURES, FAIL_AFTER};
-use crate::rig::{request, Rig};
+use crate::rig::{function, request, Rig};
 use mad::{Field, Mad, Message};
-use protocol::{DropReason, Figure, IdMap, Lock, SimulatedHost, Verdict};
+use protocol::{DropReason, Figure, IdMap, Legacy, Lock, SimulatedHost, Verdict};
+use std::iter;
 
 /// Enough for both tables to outgrow their first directory, and the records their first index.
 const CONNECTIONS: u32 = 4400;
@@ -140,4 +141,73 @@ fn an_emptied_map_gives_its_memory_back_wherever_a_batch_ends() {
             "{count} entries"
         );
     }
+}
+
+/// Enough to outgrow the buckets of a new map, and within one function's share of the records.
+const INHERITED: u32 = 60_000;
+
+fn reserved_for(entries: u32) -> Rig {
+    let (mut rig, count) = (Rig::new(), entries as usize);
+    while rig.device.map.reserve(count, count).unwrap() {}
+    rig
+}
+
+fn inherit(rig: &mut Rig, entries: u32) {
+    for id in 1..=entries {
+        rig.inherit(function(1), id, id, Legacy::Established);
+        protocol::inherit_request(&mut rig.device.lock(), function(1), id).unwrap();
+    }
+}
+
+#[test]
+fn inheriting_what_was_reserved_for_allocates_nothing() {
+    for entries in [1, 40, 41, 1 << 15, INHERITED] {
+        let mut rig = reserved_for(entries);
+        let reserved = BYTES.get();
+        inherit(&mut rig, entries);
+        assert!(!rig.device.map.trim(), "{entries} entries");
+        assert_eq!(BYTES.get(), reserved, "{entries} entries");
+    }
+}
+
+#[test]
+fn what_was_reserved_in_vain_is_given_back() {
+    for entries in [0, 1, 40, 41, 2000] {
+        let mut unreserved = Rig::new();
+        inherit(&mut unreserved, entries);
+        let needed = BYTES.get();
+        drop(unreserved);
+
+        let mut rig = reserved_for(INHERITED);
+        inherit(&mut rig, entries);
+        while rig.device.map.trim() {}
+        // The directories keep their room: 32 KiB for each slab, and 4 KiB for its indexes.
+        // A record's two indexes may each keep eight buckets for it, as after any shrinking.
+        let slack = (72 << 10) + entries as usize * 2 * 8 * size_of::<u32>();
+        assert!(BYTES.get() <= needed + slack, "{entries} entries");
+
+        for id in 1..=entries {
+            assert_eq!(rig.send(1, Message::Dreq, id), Ok(id));
+        }
+        for id in 1..=100 {
+            rig.send(2, Message::Req, id).unwrap();
+        }
+        assert_eq!(rig.device.entries().len() as u32, entries + 100);
+    }
+}
+
+#[test]
+fn at_each_point_of_reserving() {
+    let points = with_each_failure(|| {
+        let point = FAIL_AFTER.take();
+        let mut rig = Rig::new();
+        FAIL_AFTER.set(point);
+
+        let before = FAILURES.get();
+        let mut steps = iter::repeat_with(|| rig.device.map.reserve(1000, 1000));
+        let last = steps.find(|step| !matches!(step, Ok(true))).unwrap();
+        assert_eq!(last.is_err(), FAILURES.get() > before);
+    });
+    // For each table, 25 chunks under two directories.
+    assert_eq!(points, 2 * (25 + 2));
 }
