@@ -293,6 +293,29 @@ fn an_index_grows_only_past_its_least_size() {
 }
 
 #[test]
+fn trimming_leaves_the_chunks_that_hold_values_and_passes_over_gaps() {
+    let mut table = table(&mut fastrand::Rng::with_seed(0));
+    let empty = blocks();
+    while table.reserve(100 * SLOTS).unwrap() {}
+    assert_eq!(blocks() - empty, 100 + 100 * SLOTS / BUCKETS - 1);
+
+    let names = 0..3 * SLOTS as u32;
+    let handles: Vec<_> = (names.map(|name| insert(&mut table, name, 1, tick(1)))).collect();
+    for &handle in &handles[SLOTS + 1..] {
+        remove(&mut table, handle);
+    }
+    while table.trim() {}
+    assert_eq!((blocks() - empty, table.take_broken()), (2, None));
+    assert!(table.page(2).is_none());
+
+    for name in SLOTS as u32 + 1..1000 {
+        insert(&mut table, name, 1, tick(1));
+    }
+    assert_eq!(expire(&mut table, 1), Vec::from_iter(0..1000));
+    assert_eq!(blocks(), empty);
+}
+
+#[test]
 fn a_table_with_no_more_handles_asks_for_no_more_memory() {
     struct TwoChunks;
 
