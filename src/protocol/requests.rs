@@ -176,7 +176,7 @@ impl<M: Memory> Requests<M> {
         })
     }
 
-    /// Allocates one page for so many records, within their cap, and returns whether any lacked.
+    /// Allocates one page for so many records, up to [`SHARED`], and returns whether any lacked.
     pub(super) fn reserve(&mut self, records: usize) -> Result<bool, Full> {
         self.table.reserve(records.min(SHARED))
     }
