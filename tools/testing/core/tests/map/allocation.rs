@@ -2,7 +2,7 @@
 
 //! A failed allocation costs one MAD at most.
 
-use crate::metered::{Metered, BYTES, FAILURES, FAIL_AFTER};
+use crate::metered::{without_failures, Metered, BYTES, FAILURES, FAIL_AFTER};
 use crate::rig::{function, request, Rig};
 use mad::{Field, Mad, Message};
 use protocol::{DropReason, Figure, IdMap, Legacy, Lock, SimulatedHost, Verdict};
@@ -23,14 +23,6 @@ fn with_each_failure(work: impl Fn()) -> usize {
     (0..).take_while(fails).count()
 }
 
-/// The allocations that make the rig do not count towards the coming failure.
-fn rig_made_without_failure() -> Rig {
-    let point = FAIL_AFTER.take();
-    let rig = Rig::new();
-    FAIL_AFTER.set(point);
-    rig
-}
-
 #[test]
 fn at_each_point_of_making_a_map() {
     let points = with_each_failure(|| {
@@ -44,7 +36,7 @@ fn at_each_point_of_making_a_map() {
 #[test]
 fn at_each_point_of_filling_it() {
     let points = with_each_failure(|| {
-        let mut rig = rig_made_without_failure();
+        let mut rig = without_failures(Rig::new);
         let wire_ids: Vec<_> = (1..=CONNECTIONS).map(|id| accept(&mut rig, id)).collect();
         for (id, wire_id) in (1..).zip(wire_ids) {
             let rtu = Mad::new(Message::Rtu).ids(peer_id(id), wire_id);
@@ -204,7 +196,7 @@ fn what_was_reserved_in_vain_is_given_back() {
 #[test]
 fn at_each_point_of_reserving() {
     let points = with_each_failure(|| {
-        let mut rig = rig_made_without_failure();
+        let mut rig = without_failures(Rig::new);
         let before = FAILURES.get();
         let mut steps = iter::repeat_with(|| rig.device.map.reserve(1000, 1000));
         let last = steps.find(|step| !matches!(step, Ok(true))).unwrap();

@@ -15,6 +15,14 @@ thread_local! {
     pub static ACCESSES: Cell<usize> = const { Cell::new(0) };
 }
 
+/// Runs `work` with allocations that neither fail nor count towards the coming failure.
+pub fn without_failures<R>(work: impl FnOnce() -> R) -> R {
+    let countdown = FAIL_AFTER.take();
+    let result = work();
+    FAIL_AFTER.set(countdown);
+    result
+}
+
 pub struct Metered;
 
 /// What was allocated, and its size.

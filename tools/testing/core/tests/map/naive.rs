@@ -6,7 +6,7 @@
 //! Each of these expectations is made from the MAD and from what was known before it. Only
 //! afterwards does the list take the named entry's new state from the map; the scenarios judge that.
 
-use crate::metered::{Metered, FAILURES, FAIL_AFTER};
+use crate::metered::{without_failures, Metered, FAILURES};
 use mad::{Field, Mad, Message, REASON_TIMEOUT};
 use protocol::saved::Interim;
 use protocol::{
@@ -350,7 +350,6 @@ impl Checked {
     /// no timer for a handshake also takes an inherited one's deadline away.
     pub fn upgrade(&mut self) {
         self.wait(0);
-        let countdown = FAIL_AFTER.take();
         let seen = |device: &Device| {
             let failures = Function::all().flat_map(|it| device.map.failures(it).copied());
             // What is only waiting may get its answer unseen.
@@ -364,7 +363,7 @@ impl Checked {
         };
         let before = seen(&self.device);
         let c_code = [Interim::Timed, Interim::Untimed][self.calls % 2];
-        self.device.upgrade_through(c_code);
+        without_failures(|| self.device.upgrade_through(c_code));
         assert_eq!(seen(&self.device), before);
         for row in self.rows.iter_mut().filter(|_| c_code == Interim::Untimed) {
             row.may_be_established = true;
@@ -375,7 +374,6 @@ impl Checked {
         }
         self.follow(&|_| false);
         self.rows.iter_mut().for_each(|row| row.since = self.calls);
-        FAIL_AFTER.set(countdown);
     }
 
     /// Brings the list up to date, and returns the entries that are new or have changed.
